@@ -1,0 +1,93 @@
+"""What only the chief does: set the variables, save them, and judge the result."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from typing import Any, Dict
+
+from mnist_replica.batches import Examples, Splits
+from mnist_replica.flags import Task
+from mnist_replica.model import Model, export
+from mnist_replica.tf1 import tf
+
+
+class Chief:
+    def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
+        self._flags, self._model = flags, model
+        self._folder = os.path.abspath(flags.train_dir or tempfile.mkdtemp(prefix="mnist-"))
+        self._initialize = tf.global_variables_initializer()
+        # One file, written here and not on the PS: the tasks need no shared storage.
+        with tf.device(task.device + "/cpu:0"):
+            self._saver = tf.train.Saver(sharded=False, max_to_keep=3, save_relative_paths=True)
+        self._events = tf.summary.FileWriter(self._folder)
+        self._saved_at = time.monotonic()
+
+    def restore_or_initialize(self, session: Any) -> int:
+        """Give the variables their values, and return the global step to start from."""
+        for variable in [self._model.global_step, *tf.trainable_variables()]:
+            print(f"{variable.op.name} {variable.shape.as_list()} is on {variable.device}")
+        state = tf.train.get_checkpoint_state(self._folder)
+        if not state:
+            session.run(self._initialize)
+            return 0
+        self._check_fit(state.model_checkpoint_path)
+        self._saver.restore(session, state.model_checkpoint_path)
+        self._saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+        step = int(session.run(self._model.global_step))
+        print(f"Resumed from the checkpoint of step {step}", flush=True)
+        return step
+
+    def _check_fit(self, checkpoint: str) -> None:
+        saved = dict(tf.train.list_variables(checkpoint))
+        for variable in tf.trainable_variables():
+            if saved.get(variable.op.name) != variable.shape.as_list():
+                sys.exit(
+                    f"{checkpoint} is of another model: it has no {variable.op.name} of shape "
+                    f"{variable.shape.as_list()}. Use the flags that made it, or start afresh."
+                )
+
+    def record(self, step: int, **scalars: float) -> None:
+        """Write TensorBoard events by hand: tf.summary.scalar needs TensorBoard installed."""
+        values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        self._events.add_summary(tf.Summary(value=values), step)
+        self._events.flush()
+
+    def save_if_due(self, session: Any) -> None:
+        if time.monotonic() - self._saved_at >= self._flags.checkpoint_secs:
+            self._save(session)
+
+    def _save(self, session: Any) -> int:
+        self._saved_at = time.monotonic()
+        step = int(session.run(self._model.global_step))
+        path = os.path.join(self._folder, "model.ckpt")
+        self._saver.save(session, path, step, write_meta_graph=False)
+        print(f"Saved the checkpoint of step {step}", flush=True)
+        return step
+
+    def finish(self, session: Any, splits: Splits, facts: Dict[str, Any]) -> None:
+        step = self._save(session)
+        scores = self._evaluate(session, "test", splits.test)
+        if len(splits.validation.labels):
+            scores.update(self._evaluate(session, "validation", splits.validation))
+        self.record(step, **scores)
+        self._events.close()
+
+        model_folder = os.path.join(self._folder, "model")
+        shutil.rmtree(model_folder, ignore_errors=True)  # a resumed run finds the earlier one
+        export(session.run(self._model.weights), model_folder)
+        with open(os.path.join(self._folder, "metrics.json"), "w") as file:
+            json.dump({**scores, "global_step": step, **facts}, file, indent=2)
+        print(f"Test accuracy {scores['test_accuracy']:.2%} on {facts['data']} after {step} steps")
+        print(f"The checkpoint, model and metrics are in {self._folder}", flush=True)
+
+    def _evaluate(self, session: Any, name: str, examples: Examples) -> Dict[str, float]:
+        model, count = self._model, len(examples.labels)
+        right, loss = session.run(
+            [model.right_answers, model.loss],
+            {model.images: examples.images, model.labels: examples.labels},
+        )
+        return {f"{name}_accuracy": int(right) / count, f"{name}_loss": float(loss) / count}

@@ -1,0 +1,65 @@
+"""The network: 784 pixels, one hidden ReLU layer, and a softmax over ten classes."""
+
+import math
+from typing import Any, Dict
+
+from mnist_replica.data import CLASSES, PIXELS, SIDE
+from mnist_replica.tf1 import tf
+
+Tensors = Dict[str, Any]
+
+
+def initial_weights(hidden_units: int, seed: int) -> Tensors:
+    tf.set_random_seed(seed)
+    return {
+        "hid_w": tf.truncated_normal([PIXELS, hidden_units], stddev=1 / SIDE, seed=1),
+        "hid_b": tf.zeros([hidden_units]),
+        "sm_w": tf.truncated_normal(
+            [hidden_units, CLASSES], stddev=1 / math.sqrt(hidden_units), seed=2
+        ),
+        "sm_b": tf.zeros([CLASSES]),
+    }
+
+
+def make_variable(name: str, value: Any, trainable: bool = True) -> Any:
+    return tf.Variable(value, name=name, trainable=trainable, use_resource=False)
+
+
+def predict(images: Any, weights: Tensors) -> Any:
+    """The logits for a batch of images, whose pixels run from 0 to 1."""
+    hidden = tf.nn.relu(tf.nn.xw_plus_b(images, weights["hid_w"], weights["hid_b"]))
+    return tf.nn.xw_plus_b(hidden, weights["sm_w"], weights["sm_b"])
+
+
+class Model:
+    def __init__(self, hidden_units: int, seed: int) -> None:
+        self.global_step = make_variable("global_step", tf.constant(0, tf.int64), trainable=False)
+        initial = initial_weights(hidden_units, seed)
+        self.weights = {name: make_variable(name, value) for name, value in initial.items()}
+
+        self.images = tf.placeholder(tf.uint8, [None, PIXELS])
+        self.labels = tf.placeholder(tf.int32, [None])
+        logits = predict(tf.cast(self.images, tf.float32) / 255, self.weights)
+        self.loss = tf.reduce_sum(
+            tf.nn.sparse_softmax_cross_entropy_with_logits(labels=self.labels, logits=logits)
+        )
+        is_right = tf.equal(tf.argmax(logits, 1, output_type=tf.int32), self.labels)
+        self.right_answers = tf.reduce_sum(tf.cast(is_right, tf.int32))
+
+
+def export(weights: Tensors, folder: str) -> None:
+    """Write a SavedModel from the weights' values, so that it names no task of this cluster."""
+    with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+        images = tf.placeholder(tf.float32, [None, PIXELS], name="images")
+        logits = predict(images, {name: tf.constant(value) for name, value in weights.items()})
+        signature = tf.saved_model.predict_signature_def(
+            {"images": images}, {"classes": tf.argmax(logits, 1), "scores": tf.nn.softmax(logits)}
+        )
+        builder = tf.saved_model.Builder(folder)
+        builder.add_meta_graph_and_variables(
+            session,
+            ["serve"],
+            {"serving_default": signature},
+            strip_default_attrs=True,  # so that an older TensorFlow loads it too
+        )
+        builder.save()

@@ -1,0 +1,109 @@
+"""One worker's life: build the graph, meet the others, train, and leave."""
+
+import argparse
+import itertools
+import sys
+import time
+from typing import Any, Iterator, Optional, Union
+
+from mnist_replica.batches import Examples, shuffled_batches, split
+from mnist_replica.chief import Chief
+from mnist_replica.data import Dataset
+from mnist_replica.flags import Task
+from mnist_replica.meeting import Meeting
+from mnist_replica.model import Model
+from mnist_replica.server import open_session, start_server
+from mnist_replica.tf1 import tf
+from mnist_replica.updates import AsyncUpdates, SyncUpdates
+
+Updates = Union[AsyncUpdates, SyncUpdates]
+PRINT_SECONDS = 1
+EVENT_STEPS = 20
+
+
+def train(flags: argparse.Namespace, task: Task, dataset: Dataset) -> None:
+    try:
+        # The server must stay referenced for as long as the session uses it.
+        server = None if flags.existing_servers else start_server(task)
+        take_part(flags, task, dataset, server.target if server else "grpc://" + task.address)
+    except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
+        sys.exit(f"{task.name} lost a parameter server: {error.message.splitlines()[0]}")
+
+
+def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: Any) -> None:
+    # The device setter deals the variables to the PS in turn. All else stays on this worker.
+    device = choose_device(flags, task)
+    with tf.device(tf.train.replica_device_setter(len(task.cluster["ps"]), worker_device=device)):
+        model = Model(flags.hidden_units, flags.seed)
+        updates = (SyncUpdates if flags.sync_replicas else AsyncUpdates)(flags, task, model)
+    meeting = Meeting(task)
+    chief = Chief(flags, task, model) if task.is_chief else None
+    splits = split(dataset)
+
+    with open_session(task, target) as session:
+        if chief:
+            first_step = chief.restore_or_initialize(session)
+            updates.lead(session, first_step)
+            meeting.open(session, first_step)
+        else:
+            first_step = meeting.join(session)
+
+        began = time.monotonic()
+        if updates.begin(session, first_step):
+            seed = (flags.seed, task.rank, first_step)
+            batches = shuffled_batches(splits.train, flags.batch_size, seed)
+            run_steps(session, task, model, updates, batches, chief)
+
+        if not chief:
+            meeting.leave(session)
+            return
+        meeting.close(session)
+        seconds = time.monotonic() - began
+        steps_per_second = max(0, flags.train_steps - first_step) / seconds
+        batches_per_step = flags.replicas_to_aggregate or len(task.replicas)
+        images_per_step = flags.batch_size * (batches_per_step if flags.sync_replicas else 1)
+        facts = {
+            "data": dataset.identify(),
+            "training_seconds": round(seconds, 3),
+            "steps_per_second": round(steps_per_second, 1),
+            "images_per_second": round(steps_per_second * images_per_step, 1),
+            "tensorflow": tf.VERSION,
+        }
+        chief.finish(session, splits, facts)
+
+
+def choose_device(flags: argparse.Namespace, task: Task) -> str:
+    if not flags.num_gpus:
+        return task.device + "/cpu:0"
+    if not flags.existing_servers and not tf.config.experimental.list_physical_devices("GPU"):
+        sys.exit(f"--num_gpus is {flags.num_gpus}, but TensorFlow finds no GPU. Use --num_gpus=0.")
+    return f"{task.device}/gpu:{task.rank % flags.num_gpus}"
+
+
+def run_steps(
+    session: Any,
+    task: Task,
+    model: Model,
+    updates: Updates,
+    batches: Iterator[Examples],
+    chief: Optional[Chief],
+) -> None:
+    printed_at = 0.0
+    for local_step, batch in zip(itertools.count(1), batches):
+        global_step, summed_loss = session.run(
+            [updates.step, model.loss], {model.images: batch.images, model.labels: batch.labels}
+        )
+        loss, is_last = summed_loss / len(batch.labels), updates.is_last(global_step)
+        if local_step == 1 or is_last or time.monotonic() - printed_at >= PRINT_SECONDS:
+            printed_at = time.monotonic()
+            print(
+                f"{task.name}: loss {loss:.4f}, "
+                f"training step {local_step} done (global step: {global_step})",
+                flush=True,
+            )
+        if chief and (local_step % EVENT_STEPS == 1 or is_last):
+            chief.record(global_step, loss=loss)
+        if is_last:
+            return
+        if chief:
+            chief.save_if_due(session)
