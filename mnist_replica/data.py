@@ -113,7 +113,9 @@ def read_idx(path: Path) -> Array:
         zero, element_type, rank = struct.unpack_from(">HBB", content)
         if (zero, element_type) != (0, 8):
             raise ValueError("it is not an IDX file of bytes")
-        return Array(str(path), struct.unpack_from(f">{rank}I", content, 4), content[4 + 4 * rank :])
+        return Array(
+            str(path), struct.unpack_from(f">{rank}I", content, 4), content[4 + 4 * rank :]
+        )
     except UNREADABLE as error:
         raise DataError(f"{path} is damaged: {error}.") from None
 

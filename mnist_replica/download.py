@@ -58,7 +58,9 @@ def fetch(url: str, target: Path, checksum: str, on_progress: Optional[OnProgres
     partial = target.with_suffix(f".{os.getpid()}.part")
     deadline = time.monotonic() + FILE_SECONDS
     try:
-        with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as reply, partial.open("wb") as out:
+        with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as reply, partial.open(
+            "wb"
+        ) as out:
             total = int(reply.headers.get("Content-Length", 0))
             for chunk in iter(lambda: reply.read(2**16), b""):
                 out.write(chunk)

@@ -106,7 +106,9 @@ def find_task(flags: argparse.Namespace, tf_config: str) -> Task:
         config = json.loads(tf_config or "{}")
         cluster = {job: list(hosts) for job, hosts in config.get("cluster", CLASSIC_HOSTS).items()}
         job = flags.job_name or config.get("task", {}).get("type")
-        number = config.get("task", {}).get("index") if flags.task_index is None else flags.task_index
+        number = (
+            config.get("task", {}).get("index") if flags.task_index is None else flags.task_index
+        )
         number = None if number is None else int(number)
     except (ValueError, AttributeError, TypeError) as error:
         raise ValueError(f"TF_CONFIG is not a JSON object of cluster and task: {error}") from None

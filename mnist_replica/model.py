@@ -49,7 +49,9 @@ class Model:
 
 def export(weights: Tensors, folder: str) -> None:
     """Write a SavedModel from the weights' values, so that it names no task of this cluster."""
-    with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+    with tf.Graph().as_default(), tf.Session(
+        config=tf.ConfigProto(device_count={"GPU": 0})
+    ) as session:
         images = tf.placeholder(tf.float32, [None, PIXELS], name="images")
         logits = predict(images, {name: tf.constant(value) for name, value in weights.items()})
         signature = tf.saved_model.predict_signature_def(

@@ -1,0 +1,76 @@
+"""Turn any Kubernetes namespace into a distributed TensorFlow cluster, with no operator.
+
+    record = bootstrap.up(bootstrap.Settings(workers=3, args=["--train_steps=1000"]))
+
+Each name is imported when it is first used, which keeps `bootstrap --help` quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bootstrap import events as events
+    from bootstrap.errors import BootstrapError as BootstrapError
+    from bootstrap.errors import ClusterError as ClusterError
+    from bootstrap.errors import InputError as InputError
+    from bootstrap.plan.rendering import render as render
+    from bootstrap.plan.settings import Settings as Settings
+    from bootstrap.plan.sources import load_settings as load_settings
+    from bootstrap.run.logs import logs as logs
+    from bootstrap.run.record import Record as Record
+    from bootstrap.run.shell import shell as shell
+    from bootstrap.run.start import up as up
+    from bootstrap.run.status import status as status
+    from bootstrap.run.supervisor import Interrupted as Interrupted
+    from bootstrap.run.takeover import attach as attach
+    from bootstrap.run.teardown import down as down
+    from bootstrap.run.teardown import stop as stop
+    from bootstrap.tools import lab as lab
+    from bootstrap.tools.apps import notebook as notebook
+    from bootstrap.tools.bench import bench as bench
+    from bootstrap.tools.doctor import doctor as doctor
+    from bootstrap.tools.package import package as package
+    from bootstrap.tools.plots import plot_bench as plot_bench
+    from bootstrap.tools.plots import plot_runs as plot_runs
+    from bootstrap.tools.runs import runs as runs
+    from bootstrap.tools.script import write_script as write_script
+    from bootstrap.tools.tensorboard import tensorboard as tensorboard
+
+_EXPORTS = {
+    "errors": ("BootstrapError", "ClusterError", "InputError"),
+    "plan.rendering": ("render",),
+    "plan.settings": ("Settings",),
+    "plan.sources": ("load_settings",),
+    "run.logs": ("logs",),
+    "run.record": ("Record",),
+    "run.shell": ("shell",),
+    "run.start": ("up",),
+    "run.status": ("status",),
+    "run.supervisor": ("Interrupted",),
+    "run.takeover": ("attach",),
+    "run.teardown": ("down", "stop"),
+    "tools.apps": ("notebook",),
+    "tools.bench": ("bench",),
+    "tools.doctor": ("doctor",),
+    "tools.package": ("package",),
+    "tools.plots": ("plot_bench", "plot_runs"),
+    "tools.runs": ("runs",),
+    "tools.script": ("write_script",),
+    "tools.tensorboard": ("tensorboard",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULES = {"events": "events", "lab": "tools.lab"}
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_MODULES])
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return import_module(f"bootstrap.{_MODULES[name]}")
+        if name in _HOMES:
+            return getattr(import_module(f"bootstrap.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'bootstrap' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The commands and the terminal view. They call the public API, and hold no logic."""

@@ -1,0 +1,28 @@
+from dataclasses import asdict
+from typing import Any
+
+import bootstrap
+from bootstrap.cli.options import command, trainer_arguments
+from bootstrap.cli.terminal import begin
+from bootstrap.errors import ClusterError
+from bootstrap.plan.settings import OPTIONS
+
+
+@command(OPTIONS)
+@trainer_arguments
+def doctor(**flags: Any) -> int:
+    """Check that `up` can work with the same options. Changes nothing, and exits 3 if not.
+
+    \b
+    Example:
+      bootstrap doctor --workers 4 --gpus 1
+    """
+    settings, terminal = begin(flags)
+    checks = bootstrap.doctor(settings, terminal.plain)
+    terminal.table(("CHECK", "RESULT", "DETAIL"), [(c.name, c.result, c.detail) for c in checks])
+    failed = [check for check in checks if check.result == "failed"]
+    terminal.say("", *(f"{check.name}: {check.remedy}" for check in checks if check.remedy))
+    if not failed:
+        terminal.say("Nothing that can be seen from here stands in the way of `bootstrap up`.")
+    terminal.result({"ok": not failed, "checks": list(map(asdict, checks))})
+    return ClusterError.exit_code if failed else 0

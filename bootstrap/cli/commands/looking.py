@@ -1,0 +1,72 @@
+"""The commands that only look at a cluster."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+import bootstrap
+from bootstrap.cli.options import WHERE_NAMES, command
+from bootstrap.cli.summary import headline, next_command, score, short_path
+from bootstrap.cli.terminal import begin
+from bootstrap.events import Event, Output
+
+
+@command([*WHERE_NAMES, "json"])
+def status(**flags: Any) -> None:
+    """Show the live or last run and its tasks, as the pods themselves report them.
+
+    \b
+    Example:
+      bootstrap status --json
+    """
+    settings, terminal = begin(flags)
+    record = bootstrap.status(settings, terminal.plain)
+    terminal.result(record.to_json())
+    if record.state != "idle":
+        terminal.say(headline(record), *score(record))
+    elif record.tasks:
+        terminal.say(f"The cluster {record.name} is idle.")
+    else:
+        place = f" in the namespace {record.namespace}" if record.namespace else " here"
+        terminal.say(f"There is no cluster {record.name}{place}. `bootstrap up` makes one.")
+    if record.tasks:
+        rows = [(t.task, t.pod, t.ip, t.state, t.exit_code) for t in record.tasks]
+        terminal.table(("TASK", "POD", "IP", "STATE", "EXIT"), rows)
+    if record.error:
+        terminal.say(*filter(None, record.error.values()))
+    if record.collected and record.dir:
+        terminal.say(f"Its logs and output are in {short_path(record.dir)}")
+    elif record.state != "idle" and record.namespace:
+        terminal.say(f"{next_command('attach', settings, record)} collects its results.")
+
+
+@command([*WHERE_NAMES, "json"])
+@click.argument("task", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+def logs(task: str | None, follow: bool, **flags: Any) -> None:
+    """Print all that a task, or every task, has printed in the last run.
+
+    \b
+    Example:
+      bootstrap logs worker-1 -f
+    """
+    settings, terminal = begin(flags)
+    gathered: dict[str, list[str]] = {}
+
+    def show(event: Event) -> None:
+        if not isinstance(event, Output):
+            terminal.plain(event)
+        elif terminal.is_json:
+            gathered.setdefault(event.task, []).extend(event.lines)
+        else:
+            label = "" if task else f"[{event.task}] "
+            try:
+                sys.stdout.write("".join(f"{label}{line}\n" for line in event.lines))
+                sys.stdout.flush()
+            except BrokenPipeError:
+                os._exit(0)  # the reader has had enough, and this may be any thread
+
+    bootstrap.logs(settings, show, task, follow)
+    terminal.result({"logs": gathered})

@@ -1,0 +1,94 @@
+"""The commands that start and end things."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import bootstrap
+from bootstrap.cli.options import CLUSTER_NAMES, WHERE_NAMES, command, trainer_arguments
+from bootstrap.cli.summary import conclude
+from bootstrap.cli.terminal import Terminal, begin
+from bootstrap.events import Listener
+from bootstrap.plan.settings import OPTIONS, Settings
+from bootstrap.run.record import Record
+
+
+def supervise(
+    verb: Callable[[Settings, Listener], Record], settings: Settings, terminal: Terminal
+) -> int:
+    try:
+        with terminal.view() as view:
+            record = verb(settings, view)
+    except bootstrap.Interrupted as interrupted:
+        conclude(terminal, settings, interrupted.record)
+        return 130
+    return conclude(terminal, settings, record)
+
+
+@command(OPTIONS)
+@trainer_arguments
+def up(**flags: Any) -> int:
+    """Deploy or reuse the pods, start a task in each, follow them, and collect the results.
+
+    Each option is also BOOTSTRAP_<OPTION>, in the environment or in ./.env.
+
+    \b
+    Examples:
+      bootstrap up --workers 3 -- --sync_replicas --train_steps 1000
+      bootstrap up --script train.py --data ./images
+      bootstrap up -f tfjob.yaml
+      bootstrap up -- --help          the bundled trainer's own flags
+    """
+    settings, terminal = begin(flags)
+    return supervise(bootstrap.up, settings, terminal)
+
+
+@command([*CLUSTER_NAMES, "json"])
+def attach(**flags: Any) -> int:
+    """Follow the run to its end, collect it, and exit with its code.
+
+    While another supervisor lives, this only watches, and Ctrl-C only detaches.
+
+    \b
+    Example:
+      bootstrap up --detach && bootstrap attach
+    """
+    settings, terminal = begin(flags)
+    return supervise(bootstrap.attach, settings, terminal)
+
+
+@command([*WHERE_NAMES, "json"])
+def stop(**flags: Any) -> None:
+    """End the live run and collect what there is. The pods stay.
+
+    \b
+    Example:
+      bootstrap stop --name experiment
+    """
+    settings, terminal = begin(flags)
+    with terminal.view() as view:
+        record = bootstrap.stop(settings, view)
+    if record:
+        conclude(terminal, settings, record)
+    else:
+        terminal.say(f"The cluster {settings.cluster_name} has no live run.")
+        terminal.result(bootstrap.status(settings).to_json())
+
+
+@command([*WHERE_NAMES, "json"])
+@click.option("--force", is_flag=True, help="Do not collect first.")
+@click.option("--volumes", is_flag=True, help="Delete the claim of --create-volume too.")
+def down(force: bool, volumes: bool, **flags: Any) -> None:
+    """Delete the cluster. A live run is stopped, and results are collected first.
+
+    \b
+    Example:
+      bootstrap down -n team-a
+    """
+    settings, terminal = begin(flags)
+    with terminal.view() as view:
+        deleted = bootstrap.down(settings, view, force=force, volumes=volumes)
+    name = settings.cluster_name
+    terminal.say(f"The cluster {name} is deleted." if deleted else f"There is no cluster {name}.")
+    terminal.result({"deleted": deleted})

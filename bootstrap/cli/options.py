@@ -1,0 +1,68 @@
+"""Makes click options of the settings. They stay text: `load_settings` checks them all at once."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import click
+
+from bootstrap.plan.settings import OPTIONS, WHERE, flag_of
+
+SHORT = {"namespace": ["-n"], "file": ["-f"]}
+COUNTED = ("chief", "evaluator")  # `--chief 1` reads as naturally as `--workers 2`
+PATH_METAVARS = ("FILE", "DIR", "TFJOB", "NAME|PATH", "RUN|last")
+WHERE_NAMES = [name for name, option in OPTIONS.items() if option.group == WHERE]
+CLUSTER_NAMES = [name for name in WHERE_NAMES if name != "local"]
+
+
+class Command(click.Command):
+    """Lists its options by group, and takes a trainer's arguments only after `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        passed_on = args[args.index("--") + 1 :] if "--" in args else []
+        rest = super().parse_args(ctx, args)
+        if len(ctx.params.get("args") or ()) > len(passed_on) and not ctx.resilient_parsing:
+            ctx.fail(f"{ctx.params['args'][0]!r} is no option. A trainer's arguments go after --.")
+        return rest
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                is_grouped = len(self.params) > 12 and parameter.name in OPTIONS
+                title = OPTIONS[str(parameter.name)].group if is_grouped else "Options"
+                groups.setdefault(title, []).append(row)
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def setting_option(name: str) -> click.Option:
+    option, flag = OPTIONS[name], flag_of(name)
+    names = [*SHORT.get(name, []), flag, name]
+    if name in COUNTED:
+        return click.Option(names, is_flag=False, flag_value="1", metavar="[0|1]", help=option.help)
+    if not option.metavar:
+        opposite = "" if name == "no_run" else f"/--no-{flag[2:]}"
+        shows_both = name in ("preload", "host_flags")
+        switch = click.Option([flag + opposite, name], is_flag=True, default=None, help=option.help)
+        if not shows_both:  # it only undoes a BOOTSTRAP_* variable
+            switch.get_help_record = lambda ctx: (flag, option.help)  # type: ignore[method-assign]
+        return switch
+    kind = click.Path(readable=False) if option.metavar in PATH_METAVARS else None
+    return click.Option(
+        names, type=kind, multiple=option.repeats, metavar=option.metavar, help=option.help
+    )
+
+
+def command(settings: Collection[str] = ()) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command with options for these settings, which its function gets as keywords."""
+
+    def make(function: Callable[..., Any]) -> click.Command:
+        made: click.Command = click.command(cls=Command)(function)
+        made.params += [setting_option(name) for name in settings]
+        return made
+
+    return make
+
+
+trainer_arguments = click.argument("args", nargs=-1, metavar="[-- TRAINER ARGS]")

@@ -1,0 +1,64 @@
+"""Events as plain lines, for a pipe or a log file."""
+
+import contextlib
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TextIO
+
+from bootstrap.events import (
+    Event,
+    Explanation,
+    Notice,
+    Output,
+    Phase,
+    TaskRow,
+    Tasks,
+    Transfer,
+    is_noise,
+    printable,
+)
+
+
+def write(stream: TextIO, lines: Iterable[str]) -> None:
+    # A reader that has gone, such as `head`, must not cost the run its supervisor.
+    with contextlib.suppress(OSError):
+        stream.write(printable("".join(f"{line}\n" for line in lines)))
+        stream.flush()
+
+
+def phase_text(phase: Phase) -> str:
+    return f"{phase.name}: {phase.detail}" if phase.detail else phase.name
+
+
+def explanation_lines(explanation: Explanation) -> list[str]:
+    return [f"# {explanation.text}", *(f"$ {line}" for line in explanation.command.split("\n"))]
+
+
+@dataclass
+class PlainView:
+    stream: TextIO
+    explain: bool = False
+    _seen: dict[str, TaskRow] = field(default_factory=dict)
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Phase():
+                write(self.stream, [phase_text(event)])
+            case Notice(text):
+                write(sys.stderr, [f"Note: {text}"])
+            case Explanation() if self.explain:
+                write(self.stream, explanation_lines(event))
+            case Transfer(name, done, total) if done == total:
+                write(self.stream, [f"Downloaded {name}"])
+            case Output(task, lines):
+                write(self.stream, (f"[{task}] {line}" for line in lines if not is_noise(line)))
+            case Tasks(rows):
+                write(self.stream, filter(None, map(self._news, rows)))
+
+    def _news(self, row: TaskRow) -> str | None:
+        before, self._seen[row.task] = self._seen.get(row.task), row
+        if not before or (before.pod, before.ip) != (row.pod, row.ip):
+            return None if row.pod == "local" else f"{row.task} is the pod {row.pod} at {row.ip}"
+        is_news = row.state != before.state and row.state not in ("ready", "running", "stopped")
+        return f"{row.task}: {row.state}" if is_news else None

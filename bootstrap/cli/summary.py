@@ -1,0 +1,78 @@
+"""The closing lines of a run: how it went, where its results are, and what to type next."""
+
+import os
+import shlex
+
+from bootstrap.cli.terminal import Terminal
+from bootstrap.plan.names import DEFAULT_NAME
+from bootstrap.plan.settings import Settings, flag_of
+from bootstrap.run.record import Record
+
+
+def next_command(verb: str, settings: Settings, record: Record) -> str:
+    """With the flags that lead to the same cluster."""
+    words = ["bootstrap", verb]
+    if record.name != DEFAULT_NAME and "name" not in settings.ambient:
+        words += ["--name", record.name]
+    is_named = settings.namespace and "namespace" not in settings.ambient
+    if record.namespace and (is_named or settings.file or settings.resume):
+        words += ["-n", record.namespace]
+    for name in "context", "kubeconfig":
+        if getattr(settings, name) and name not in settings.ambient:
+            words += [flag_of(name), getattr(settings, name)]
+    return f"`{shlex.join(words)}`"
+
+
+def short_path(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)
+
+
+def headline(record: Record) -> str:
+    state = f"is {record.state}" if record.is_live else record.state
+    state = "was stopped" if record.state == "stopped" else state
+    time = f" after {record.seconds:.1f} s" if record.seconds and record.ended else ""
+    restarts = f", with {count(record.restarts, 'restart')}" if record.restarts else ""
+    return f"The run {record.id} {state}{time}{restarts}."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def score(record: Record) -> list[str]:
+    metrics = record.metrics
+    if not isinstance(metrics.get("test_accuracy"), float):
+        return []
+    data = f" on {metrics['data']}" if "data" in metrics else ""
+    steps = f" after {metrics['global_step']} steps" if "global_step" in metrics else ""
+    return [f"Test accuracy: {metrics['test_accuracy']:.2%}{data}{steps}."]
+
+
+def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
+    """Print them, and return the exit code that the run calls for."""
+
+    def command(verb: str) -> str:
+        return next_command(verb, settings, record)
+
+    if record.error and record.state == "failed":
+        terminal.complain(record.error["message"], record.error["remedy"])
+    if record.state != "idle":
+        terminal.say(headline(record), *score(record))
+    if record.error and record.state == "stopped":
+        terminal.say(record.error["remedy"])
+    if record.dir and record.collected:
+        terminal.say(f"Its logs and output are in {short_path(record.dir)}")
+    if record.is_live:
+        terminal.say(
+            f"It goes on. Follow and collect it with {command('attach')}, "
+            f"or end it with {command('stop')}."
+        )
+    elif record.cluster_deleted:
+        terminal.say("The cluster is deleted.")
+    elif record.namespace:
+        terminal.say(
+            f"The pods stay, so the next {command('up')} starts at once. "
+            f"Delete them with {command('down')}."
+        )
+    terminal.result(record.to_json())
+    return int(record.state in ("failed", "stopped"))

@@ -1,0 +1,68 @@
+"""Where a command's words go. With --json, standard output holds one document and nothing else."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from bootstrap.cli.plain import PlainView, write
+from bootstrap.errors import BootstrapError, InputError
+from bootstrap.events import Listener, printable
+from bootstrap.plan.settings import OPTIONS, Settings
+from bootstrap.plan.sources import load_settings
+
+
+class Terminal:
+    def __init__(self, is_json: bool = False, explain: bool = False) -> None:
+        self.is_json, self._explain = is_json, explain
+        self._stream = sys.stderr if is_json else sys.stdout
+        self.plain = PlainView(self._stream, explain)
+
+    @contextlib.contextmanager
+    def view(self) -> Iterator[Listener]:
+        """A listener that redraws in place on a terminal, and prints plain lines in a pipe."""
+        if not self._stream.isatty():
+            yield self.plain
+            return
+        from bootstrap.cli.live import LiveView
+
+        with LiveView.on(self._stream, self._explain) as live:
+            yield live or self.plain
+
+    def say(self, *lines: str) -> None:
+        write(self._stream, lines)
+
+    def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        cells = [[one_line(cell) for cell in row] for row in [heads, *rows]]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        self.say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+    def result(self, document: Any) -> None:
+        if self.is_json:
+            write(sys.stdout, [json.dumps(document, indent=2)])
+
+    def complain(self, message: str, remedy: str) -> None:
+        write(sys.stderr, filter(None, [f"Error: {message}", remedy]))
+
+    def fail(self, error: BootstrapError) -> None:
+        self.complain(error.message, error.remedy)
+        self.result({"error": {"message": error.message, "remedy": error.remedy}})
+
+
+def one_line(cell: object) -> str:
+    return "-" if cell in (None, "") else " ".join(printable(str(cell)).split())
+
+
+def begin(flags: dict[str, Any]) -> tuple[Settings, Terminal]:
+    """The settings of a command that has these options, and a terminal that suits them."""
+    only = [name for name in flags if name in OPTIONS]
+    settings = load_settings(on_event=PlainView(sys.stderr), only=only, **flags)
+    return settings, Terminal(settings.json, settings.explain)
+
+
+def wants_json(is_flagged: bool) -> bool:
+    """For an error, which may have come before the settings were read."""
+    with contextlib.suppress(InputError):
+        return is_flagged or load_settings(only=["json"]).json
+    return False

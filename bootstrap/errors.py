@@ -1,0 +1,36 @@
+"""One family of errors. Each says what went wrong and what to do, and knows its exit code."""
+
+
+class BootstrapError(Exception):
+    """The run failed, or something that it needed did."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
+
+class InputError(BootstrapError):
+    """A setting or a file is wrong. Nothing was changed."""
+
+    exit_code = 2
+
+
+class ClusterError(BootstrapError):
+    """The cluster is unreachable, busy with another run, or cannot host the job."""
+
+    exit_code = 3
+
+
+def refuse_all(problems: list[InputError]) -> None:
+    """Raise every problem at once, so that the user mends them in one go."""
+    if len(problems) == 1:
+        raise problems[0]
+    if problems:
+        listed = "".join(f"\n  - {problem}" for problem in problems)
+        raise InputError(f"{len(problems)} things are wrong:{listed}", "Mend them and try again.")

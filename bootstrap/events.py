@@ -1,0 +1,99 @@
+"""What a command reports while it works. The terminal view is one listener; yours can be too."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A step has begun, or has moved on to another `detail`."""
+
+    name: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, though the command goes on."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why the next step is taken, and the command that takes it by hand."""
+
+    text: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A download's progress in bytes. `total` is 0 where it is unknown."""
+
+    name: str
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class TaskRow:
+    task: str
+    pod: str
+    ip: str
+    state: str
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """Where every task runs, and how it is. Sent when any of that changes."""
+
+    rows: tuple[TaskRow, ...]
+
+
+@dataclass(frozen=True)
+class Output:
+    """Whole lines from one task, with no control characters."""
+
+    task: str
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    total: int | None
+    loss: float | None
+    steps_per_second: float | None
+
+
+Event = Phase | Notice | Explanation | Transfer | Tasks | Output | Progress
+Listener = Callable[[Event], None]
+
+COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
+CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def ignore(event: Event) -> None:
+    """The listener of a caller who wants only the result."""
+
+
+def printable(text: str) -> str:
+    """Text from a pod or a server, with all that could drive a terminal taken out."""
+    return re.sub(f"{COLOUR}|{CONTROL}", "", text)
+
+
+NOISE = re.compile(
+    # TensorFlow's C++ remarks, and its complaints about a GPU that nobody asked for.
+    r"(\d{4}-\S+ \S+: )?([IW]\d* .*\.(cc|h):\d+\]|E\d* .*(cuda|cublas|cudnn|cufft)\w*\.cc:\d+\])"
+    r"|WARNING: All log messages before absl::InitializeLog"
+    r"|To enable (the following instructions|them in other operations)"
+    r"|WARNING:tensorflow:From .* (is|are) deprecated|Instructions for updating:"
+    r"|\S*/(tensorflow|tensorboard)\w*/\S+\.py:\d+: FutureWarning|  _?np_\w+ = np\.dtype"
+)
+
+
+def is_noise(line: str) -> bool:
+    """Is this one of the lines that TensorFlow prints whatever it runs?"""
+    return bool(NOISE.match(line)) and "waiting for response" not in line

@@ -1,0 +1,1 @@
+"""Where tasks run: one small protocol, with pods and local processes behind it."""

@@ -1,0 +1,102 @@
+"""Makes and deletes a cluster's objects, and never touches one that lacks its labels."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from bootstrap.errors import ClusterError
+from bootstrap.hosts.parallel import for_each
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import Refused
+from bootstrap.kube.pods import Pod
+from bootstrap.plan.names import COMPONENT, ROLES, Json, has_labels, labels, ledger_name, selector
+
+CLAIM = "PersistentVolumeClaim"
+KINDS = ("Deployment", "Service", "NetworkPolicy", "Secret", "ConfigMap")
+LEAVING_SECONDS = 10
+
+
+def check_names_are_free(api: Api, name: str, objects: Sequence[Json]) -> None:
+    wanted = [(each["kind"], each["metadata"]["name"]) for each in objects if each["kind"] != CLAIM]
+    wanted += [("ConfigMap", ledger_name(name)), ("Secret", ledger_name(name))]
+    for found in for_each(lambda pair: api.get(*pair), wanted):
+        if found and not has_labels(found, labels(name)):
+            raise name_is_taken(found)
+
+
+def name_is_taken(found: Json) -> ClusterError:
+    return ClusterError(
+        f"The {found['kind']} {found['metadata']['name']} already exists, and is someone else's.",
+        "Choose another name with --name.",
+    )
+
+
+def apply_all(api: Api, objects: Sequence[Json]) -> None:
+    def apply(manifest: Json) -> None:
+        if manifest["kind"] == CLAIM and api.get(CLAIM, manifest["metadata"]["name"]):
+            return
+        try:
+            api.apply(manifest)
+        except Refused as refusal:
+            is_policy = manifest["kind"] == "NetworkPolicy"
+            if not (is_policy and refusal.status == 403 and is_fenced(api)):
+                raise
+
+    for_each(apply, [each for each in objects if each["kind"] != "Deployment"])
+    for_each(apply, [each for each in objects if each["kind"] == "Deployment"])
+
+
+def is_fenced(api: Api) -> bool:
+    """Has the namespace's owner a policy on all of its pods, as in a lab? It stands for ours."""
+    specs = [policy["spec"] for policy in api.find("NetworkPolicy")]
+    return any(not spec.get("podSelector") and "Ingress" in spec["policyTypes"] for spec in specs)
+
+
+def find_own(api: Api, name: str, kinds: Sequence[str]) -> list[Json]:
+    lists = for_each(lambda kind: api.find(kind, selector(labels(name))), kinds)
+    return [
+        each | {"kind": kind} for kind, found in zip(kinds, lists, strict=True) for each in found
+    ]
+
+
+def delete_all(api: Api, objects: Sequence[Json]) -> None:
+    for_each(lambda each: api.delete(each["kind"], each["metadata"]["name"]), objects)
+
+
+def delete_roles(api: Api, name: str, kept: Collection[str]) -> None:
+    unwanted = set(ROLES) - set(kept)
+    found = find_own(api, name, ("Deployment", "Service"))
+    delete_all(
+        api, [each for each in found if each["metadata"]["labels"].get(COMPONENT) in unwanted]
+    )
+
+
+def delete_cluster(api: Api, name: str, with_claims: bool = False) -> list[str]:
+    """Delete it, wait until its pods are gone, and return what was deleted, as Kind/name."""
+    found = find_own(api, name, [*KINDS, *[CLAIM] * with_claims])
+    policies = [each for each in found if each["kind"] == "NetworkPolicy"]
+    delete_all(api, [each for each in found if each not in policies])
+    await_no_pods(api, name)
+    delete_all(api, policies)  # last, so that no pod is ever open
+    return [f"{each['kind']}/{each['metadata']['name']}" for each in found]
+
+
+def await_no_pods(api: Api, name: str) -> None:
+    began, own = time.monotonic(), selector(labels(name))
+    while (pods := api.find("Pod", own)) or api.find("ReplicaSet", own):
+        waited = time.monotonic() - began
+        if waited > LEAVING_SECONDS:  # a dead node never confirms that its pods have ended
+            for pod in map(Pod, pods):
+                api.delete("Pod", pod.name, gracePeriodSeconds=0)
+        if waited > 12 * LEAVING_SECONDS:
+            raise ClusterError(
+                f"The pods of {name} are deleted, but do not go.",
+                f"Look for finalizers: kubectl get pods -l {own} -o yaml",
+            )
+        time.sleep(0.2)
+
+
+def kept_claims(api: Api, name: str) -> list[str]:
+    try:
+        return [each["metadata"]["name"] for each in find_own(api, name, [CLAIM])]
+    except Refused:
+        return []  # whoever may not list claims has made none

@@ -1,0 +1,212 @@
+"""Hosts that are pods, reached by exec."""
+
+import contextlib
+import shlex
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from bootstrap.events import Listener, Phase
+from bootstrap.hosts import objects
+from bootstrap.hosts.discovery import Discovery, assign_tasks, deletion_cost
+from bootstrap.hosts.mirror import Mirror
+from bootstrap.hosts.obstacles import check_image
+from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.payload import Payload
+from bootstrap.hosts.preloading import END_PRELOADER, THROUGH_PRELOADER
+from bootstrap.hosts.protocol import TASK, Beat, HostLost, Loss, Place
+from bootstrap.hosts.runner import Runner
+from bootstrap.hosts.upload import borrow, upload
+from bootstrap.kube.api import BRIEF_PATIENCE, Api
+from bootstrap.kube.errors import Refused, StreamBroken
+from bootstrap.kube.pods import Pod
+from bootstrap.kube.watch import PodWatch
+from bootstrap.plan import byhand
+from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
+from bootstrap.plan.names import TASK_LABEL, Json, labels, selector
+from bootstrap.plan.specs import Job, Layout
+
+T = TypeVar("T")
+RETRY_SECONDS = 12
+START_PATIENCE = 30
+API_OUTAGE_SECONDS = 10 * 60
+UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
+
+
+class PodHosts:
+    def __init__(
+        self,
+        api: Api,
+        name: str,
+        run_id: str,
+        job: Job,
+        layout: Layout,
+        on_event: Listener,
+        manifests: Sequence[Json] = (),
+    ) -> None:
+        self._api, self._name, self._run, self._job, self._layout = api, name, run_id, job, layout
+        self._on_event, self._manifests = on_event, manifests
+        self._by_hand = byhand.Commands(api.namespace, name)
+        self.folders: Folders = pod_folders(job, run_id)
+        self._mirror = Mirror(self.folders.train)
+        self._dead_nodes: set[str] = set()
+        self._cleanup = contextlib.ExitStack()
+        self._watch = PodWatch(api, selector(labels(name)))
+        self._cleanup.callback(self._watch.close)
+
+    @property
+    def troubled_at(self) -> float:
+        return self._api.troubled_at
+
+    def deploy(self) -> None:
+        self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
+        self._on_event(self._by_hand.apply())
+        self._api.patience = START_PATIENCE
+        objects.apply_all(self._api, self._manifests)
+        objects.delete_roles(self._api, self._name, kept=self._layout)
+
+    def gather(self, payload: Payload, is_recovery: bool, check: Callable[[], None]) -> list[Place]:
+        def make_ready(pod: Pod) -> None:
+            runner = Runner(self._api, pod.name)
+            inventory = runner.install()
+            check_image(pod.image, inventory.image, self._job, pod.role)
+            upload(runner, inventory, payload)
+
+        self._on_event(self._by_hand.discover())
+        discovery = Discovery(
+            self._api,
+            self._watch,
+            self._name,
+            self._layout,
+            self._on_event,
+            start_timeout=self._job.start_timeout,
+            is_recovery=is_recovery,
+            dead_nodes=self._dead_nodes,
+        )
+        assigned = assign_tasks(self._layout, discovery.wait(make_ready, check))
+        for_each(self._label, [(task, pod) for task, pod in assigned.items() if pod.task != task])
+        for explanation in self._by_hand.label_and_copy(
+            self._job.leader, assigned[self._job.leader].name
+        ):
+            self._on_event(explanation)
+        return [
+            Place(
+                task, pod.name, pod.ip, self._layout[pod.role].port, pod.uid, pod.node, pod.restarts
+            )
+            for task, pod in assigned.items()
+        ]
+
+    def _label(self, assignment: tuple[str, Pod]) -> None:
+        task, pod = assignment
+        metadata = {"labels": {TASK_LABEL: task}, "annotations": deletion_cost(task)}
+        try:
+            self._api.patch("Pod", pod.name, {"metadata": metadata})
+        except Refused as refusal:
+            if refusal.status != 404:  # a pod that has just gone shows as a loss in a moment
+                raise
+
+    def borrow_payload(self, digest: str, survivors: Sequence[Place]) -> Payload | None:
+        for place in (place for place in survivors if not self.loss(place)):
+            folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+            with contextlib.suppress(StreamBroken, tarfile.TarError):
+                if payload := borrow(Runner(self._api, place.pod), digest, folder):
+                    return payload
+        return None
+
+    def start(self, place: Place, attempt: int, step: str, launch: Launch) -> None:
+        train_dir = shlex.quote(launch.train_dir)
+        script = (
+            f"mkdir -p {train_dir} && [ -w {train_dir} ] || {{ echo '{UNWRITABLE}'; exit 73; }}\n"
+        )
+        script += "" if self._job.preload else END_PRELOADER
+        script += shell_script(launch, THROUGH_PRELOADER if launch.preload else ())
+        self._on_event(self._by_hand.execute(place.task, place.pod, launch))
+        self.be_patient()
+        self._insist(place, lambda runner: runner.start(self._run, attempt, step, script))
+
+    def follow(
+        self, place: Place, attempt: int, step: str, offset: int
+    ) -> Generator[bytes | Beat, None, None]:
+        tasks = sum(slots.replicas for slots in self._layout.values())
+        pause = min(1.0, max(0.1, tasks / 50))  # each look costs the node two processes
+        runner = Runner(self._api, place.pod)
+        with contextlib.suppress(StreamBroken):
+            yield from runner.follow(self._run, attempt, step, offset, pause, self.folders.train)
+
+    def state(self, place: Place, attempt: int) -> Beat | None:
+        """One beat, or None from a pod that does not answer."""
+        try:
+            return Runner(self._api, place.pod).state(self._run, attempt, TASK)
+        except StreamBroken:
+            return None
+
+    def is_listening(self, place: Place) -> bool:
+        return self._insist(place, lambda runner: runner.listens(place.port))
+
+    def reach(self, place: Place, addresses: Sequence[str]) -> dict[str, str]:
+        return self._insist(place, lambda runner: runner.reach(addresses))
+
+    def loss(self, place: Place) -> Loss | None:
+        raw = self._watch.pods().get(place.uid)
+        if raw is None:
+            return Loss(f"its pod {place.pod} was deleted")
+        pod = Pod(raw)
+        if pod.is_leaving:
+            words = pod.status.get("message") or pod.condition("DisruptionTarget").get("message")
+            return Loss(
+                f"its pod {place.pod} was " + (f"evicted ({words})" if words else "deleted")
+            )
+        if pod.restarts == place.restarts and pod.is_running:
+            return None
+        ends = (pod.container.get(key, {}).get("terminated") for key in ("state", "lastState"))
+        is_out_of_memory = next(filter(None, ends), {}).get("reason") == "OOMKilled"
+        return Loss(f"the container of {place.pod} restarted", is_out_of_memory)
+
+    def discard(self, place: Place) -> None:
+        self._dead_nodes.add(place.node)
+        self._api.delete("Pod", place.pod, gracePeriodSeconds=0)
+
+    def stop(self, place: Place, attempt: int) -> None:
+        self._insist(place, lambda runner: runner.stop(self._run, attempt))
+
+    def seed(self, place: Place, output: Path) -> bool:
+        return self._insist(place, lambda runner: self._mirror.seed(runner, output))
+
+    def collect(self, place: Place, output: Path, is_final: bool) -> None:
+        if is_final:
+            self._on_event(self._by_hand.collect(place.pod, self.folders.train))
+            self._insist(place, lambda runner: self._mirror.update(runner, output, True))
+            return
+        with contextlib.suppress(StreamBroken):  # the next round tries again
+            self._mirror.update(Runner(self._api, place.pod), output, False)
+
+    def be_patient(self) -> None:
+        """Once tasks run, an API server that is away is worth waiting for."""
+        self._api.patience = min(API_OUTAGE_SECONDS, self._job.deadline or API_OUTAGE_SECONDS)
+
+    def hurry(self) -> None:
+        self._api.patience = BRIEF_PATIENCE
+
+    def withdraw(self) -> None:
+        objects.delete_cluster(self._api, self._name)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _insist(self, place: Place, call: Callable[[Runner], T]) -> T:
+        """Streams drop, and every verb of the runner may be repeated: try until the pod is lost."""
+        began = time.monotonic()
+        while True:
+            if place.uid not in self._watch.pods():
+                raise HostLost(place, f"its pod {place.pod} was deleted")
+            try:
+                return call(Runner(self._api, place.pod))
+            except StreamBroken as broken:
+                if loss := self.loss(place):
+                    raise HostLost(place, loss.cause) from None
+                if time.monotonic() - max(began, self._api.troubled_at) > RETRY_SECONDS:
+                    raise HostLost(place, broken.message) from None
+                time.sleep(0.3)

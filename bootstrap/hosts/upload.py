@@ -1,0 +1,42 @@
+"""Brings a pod's code and data in line with a payload, sending only what differs."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from bootstrap.hosts.archives import Archive
+from bootstrap.hosts.payload import File, Payload, digest_of
+from bootstrap.hosts.runner import Inventory, Runner
+from bootstrap.plan.names import WORK_DIR
+
+
+def upload(runner: Runner, inventory: Inventory, payload: Payload) -> None:
+    deleted = [name for name in inventory.uploaded if name not in payload.files]
+    changed = {
+        name: file for name, file in payload.files.items() if not is_there(name, file, inventory)
+    }
+    if not deleted and not changed:
+        return
+    manifest = {
+        name: (file.digest, file.mtime) if name in changed else inventory.uploaded[name]
+        for name, file in payload.files.items()
+    }
+    runner.remove(deleted)
+    runner.receive(Archive({**changed, "upload.new": json.dumps(manifest).encode() + b"\n"}))
+
+
+def is_there(name: str, file: File, inventory: Inventory) -> bool:
+    """Was this very file uploaded, and has no task touched it since?"""
+    digest, mtime = inventory.uploaded.get(name, ("", 0))
+    found = inventory.files.get(name)
+    return digest == file.digest and bool(found and (found.size, found.mtime) == (file.size, mtime))
+
+
+def borrow(runner: Runner, digest: str, folder: Path) -> Payload | None:
+    """Copy the payload with this digest out of a pod, if that has it."""
+    digests = {name: each for name, (each, _) in runner.install().uploaded.items()}
+    if digest_of(digests) != digest or runner.fetch(WORK_DIR, digests, folder) != digests.keys():
+        return None
+    return Payload(
+        {name: replace(File.scan(folder / name), digest=each) for name, each in digests.items()}
+    )

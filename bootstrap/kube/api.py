@@ -1,0 +1,197 @@
+"""Requests to one namespace, with the one retry policy that they all share."""
+
+import json
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import urllib3
+import websocket
+
+from bootstrap.kube.credentials import Credentials
+from bootstrap.kube.errors import Refused, StreamBroken, Unreachable
+from bootstrap.plan.names import Json
+from bootstrap.plan.settings import Settings
+
+T = TypeVar("T")
+GROUPS = {
+    "Deployment": "apis/apps/v1",
+    "ReplicaSet": "apis/apps/v1",
+    "NetworkPolicy": "apis/networking.k8s.io/v1",
+    "Role": "apis/rbac.authorization.k8s.io/v1",
+    "RoleBinding": "apis/rbac.authorization.k8s.io/v1",
+    "SelfSubjectAccessReview": "apis/authorization.k8s.io/v1",
+}
+CLUSTER_WIDE = ("Namespace", "Node", "SelfSubjectAccessReview")
+PASSING_STATUSES = (429, 500, 502, 503, 504)
+CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 10, 30
+BRIEF_PATIENCE = 3.0
+
+
+class Api:
+    def __init__(self, settings: Settings) -> None:
+        self._load = lambda: Credentials(settings.kubeconfig, settings.context)
+        self._credentials = self._load()
+        self.server = self._credentials.server
+        self.namespace = settings.namespace or self._credentials.namespace
+        self.patience = BRIEF_PATIENCE
+        """For how many seconds a call is tried again. A supervisor raises it."""
+        self.troubled_at = 0.0
+        """When the server last failed us. A pod's silence until then is not the pod's fault."""
+
+    def path(self, kind: str, name: str = "") -> str:
+        plural = "networkpolicies" if kind == "NetworkPolicy" else kind.lower() + "s"
+        scope = "" if kind in CLUSTER_WIDE else f"namespaces/{self.namespace}/"
+        return f"/{GROUPS.get(kind, 'api/v1')}/{scope}{plural}/{name}".rstrip("/")
+
+    def get(self, kind: str, name: str) -> Json | None:
+        try:
+            return self.call("GET", self.path(kind, name))
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def find(self, kind: str, selector: str = "", **query: str) -> list[Json]:
+        found: list[Json] = self.call("GET", self.path(kind), labelSelector=selector, **query)[
+            "items"
+        ]
+        return found
+
+    def create(self, manifest: Json, **query: str) -> Json:
+        return self.call("POST", self.path(manifest["kind"]), manifest, **query)
+
+    def replace(self, manifest: Json) -> Json:
+        """Compare and swap: refused with 409 unless the resourceVersion is still current."""
+        return self.call("PUT", self.path(manifest["kind"], manifest["metadata"]["name"]), manifest)
+
+    def apply(self, manifest: Json, **query: str) -> Json:
+        path = self.path(manifest["kind"], manifest["metadata"]["name"])
+        query |= {"fieldManager": "bootstrap", "force": "true", "fieldValidation": "Strict"}
+        return self.call("PATCH", path, manifest, "application/apply-patch+yaml", **query)
+
+    def patch(self, kind: str, name: str, changes: Json) -> Json:
+        return self.call("PATCH", self.path(kind, name), changes, "application/merge-patch+json")
+
+    def delete(self, kind: str, name: str, **options: Any) -> None:
+        try:
+            self.call(
+                "DELETE", self.path(kind, name), {"propagationPolicy": "Background", **options}
+            )
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        content_type: str = "application/json",
+        **query: str,
+    ) -> Json:
+        def send() -> Json:
+            reply = self._request(method, path, query, body, content_type)
+            try:
+                return dict(json.loads(reply.data))
+            except ValueError:
+                raise Refused(502, b"the answer is not from a Kubernetes API server") from None
+
+        return self._patiently(send)
+
+    def watch(self, kind: str, selector: str, version: str) -> Iterator[Json]:
+        """The changes since `version`, until the server or the network ends the watch."""
+        query = {"watch": "true", "labelSelector": selector, "resourceVersion": version}
+        query |= {"timeoutSeconds": str(WATCH_SECONDS), "allowWatchBookmarks": "true"}
+        reply = self._patiently(
+            lambda: self._request("GET", self.path(kind), query, is_stream=True)
+        )
+        try:
+            yield from map(json.loads, reply)
+        except (urllib3.exceptions.HTTPError, ValueError):
+            self.troubled_at = time.monotonic()
+        finally:
+            reply.close()
+
+    def open_socket(
+        self, path: str, query: Mapping[str, Any], protocols: list[str], timeout: float
+    ) -> websocket.WebSocket:
+        url = f"ws{self.server.removeprefix('http')}{path}?{urlencode(query, doseq=True)}"
+
+        def connect() -> websocket.WebSocket:
+            credentials = self._credentials
+            try:
+                return websocket.create_connection(
+                    url,
+                    timeout,
+                    header=credentials.headers(),
+                    subprotocols=protocols,
+                    suppress_origin=True,
+                    **credentials.socket_options(),
+                )
+            except websocket.WebSocketBadStatusException as error:
+                refusal = Refused(error.status_code, error.resp_body or b"")
+                if refusal.status in (401, 403, 429):
+                    raise refusal from None
+                cause = refusal.words
+            except (websocket.WebSocketException, OSError) as error:
+                cause = str(error)
+            self._request("GET", "/version", {})  # is it the server that fails, or the pod?
+            raise StreamBroken(f"Cannot reach the pod {path.split('/')[-2]}: {cause}")
+
+        return self._patiently(connect)
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        body: Json | None = None,
+        content_type: str = "application/json",
+        is_stream: bool = False,
+    ) -> urllib3.BaseHTTPResponse:
+        reply: urllib3.BaseHTTPResponse = self._credentials.pool.request(
+            method,
+            f"{self.server}{path}?{urlencode(query)}",
+            body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
+            headers={"Content-Type": content_type, **self._credentials.headers()},
+            timeout=urllib3.Timeout(
+                connect=CONNECT_SECONDS, read=READ_SECONDS + WATCH_SECONDS * is_stream
+            ),
+            retries=False,
+            preload_content=not is_stream,
+        )
+        if reply.status >= 300:
+            raise Refused(reply.status, reply.data)
+        return reply
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        began, pause = time.monotonic(), 0.1
+        while True:
+            try:
+                return attempt()
+            except Refused as refusal:
+                if refusal.status not in (401, *PASSING_STATUSES):
+                    raise
+                failure: Exception = refusal
+                if refusal.status == 401:  # the user may have logged in again meanwhile
+                    self._credentials = self._load()
+            except (urllib3.exceptions.HTTPError, ssl.SSLError) as error:
+                failure = error
+            self.troubled_at = time.monotonic()
+            if self.troubled_at - began > self.patience:
+                raise self._giving_up(failure)
+            time.sleep(pause)
+            pause = min(2 * pause, 1.0)
+
+    def _giving_up(self, failure: Exception) -> Unreachable:
+        if isinstance(failure, Refused):
+            return Unreachable(failure.message, failure.remedy)
+        return Unreachable(
+            f"The Kubernetes API server at {self.server} does not answer: "
+            f"{failure.__cause__ or failure}",
+            "Check that the cluster runs (`minikube status`, `kubectl version`), "
+            "and that --context names the right one.",
+        )

@@ -1,0 +1,56 @@
+"""Kubernetes' websocket framing, which exec and port-forward share: a channel byte, then data."""
+
+import contextlib
+from collections.abc import Iterator
+from types import TracebackType
+from typing import TypeVar
+
+import websocket
+
+from bootstrap.kube.errors import StreamBroken
+
+FRAME_BYTES = 2**18  # a much larger frame makes the server drop the connection
+SelfType = TypeVar("SelfType", bound="Channels")
+
+
+class Channels:
+    def __init__(self, socket: websocket.WebSocket, pod: str) -> None:
+        self._socket, self.pod = socket, pod
+
+    def __enter__(self: SelfType) -> SelfType:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.abort()  # wakes a thread that waits for a frame
+        self._socket.shutdown()
+
+    def wait_for_ever(self) -> None:
+        """For a stream that a person uses, and may leave idle."""
+        self._socket.settimeout(None)
+
+    def send(self, channel: int, data: bytes) -> None:
+        with self._breaking():
+            for start in range(0, len(data), FRAME_BYTES):
+                self._socket.send_binary(bytes([channel]) + data[start : start + FRAME_BYTES])
+
+    def frames(self) -> Iterator[tuple[int, bytes]]:
+        while True:
+            with self._breaking():
+                opcode, frame = self._socket.recv_data()
+            if opcode == websocket.ABNF.OPCODE_CLOSE:
+                return
+            if len(frame) > 1:
+                yield frame[0], frame[1:]
+
+    @contextlib.contextmanager
+    def _breaking(self) -> Iterator[None]:
+        try:
+            yield
+        except (websocket.WebSocketException, OSError) as error:
+            raise StreamBroken(f"The connection to the pod {self.pod} broke: {error}") from None

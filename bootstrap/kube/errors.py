@@ -1,0 +1,56 @@
+"""The ways in which the API server says no, with its own words kept."""
+
+import json
+import re
+
+from bootstrap.errors import ClusterError
+
+REMEDIES = {
+    r"namespaces? \S+ not found": "Create the namespace, or name another with -n.",
+    r"is being terminated": "Wait until the namespace is gone, or name another with -n.",
+    r"must specify (limits|requests)": "The namespace's quota needs limits: give --cpu, --memory, "
+    "--ps-cpu and --ps-memory.",
+    r"exceeded quota": "Ask for less (--workers, --ps, --cpu, --memory, --gpus), run `bootstrap "
+    "down` on another cluster there, or ask for a larger quota.",
+    r"usage per (Container|Pod)|limit to request ratio|must be less than or equal to \w+ limit": (
+        "Keep --cpu, --memory, --ps-cpu and --ps-memory within the namespace's LimitRange."
+    ),
+    r"violates PodSecurity": "Drop --run-as-root, or whatever in the TFJob file asks for more "
+    "rights, or use a namespace whose Pod Security level allows it.",
+    r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or drop it.",
+    r"service ?account \S+ not found": "Create that ServiceAccount, or drop it from the TFJob file.",
+    r"field not declared in schema|unknown field": "Mend that field in the TFJob file.",
+    r"cannot (\w+) resource \"([\w/]+)\"": "You lack the right to {0} {1}. Check that the namespace "
+    "exists and is yours (-n), or ask for the `edit` role in it.",
+    r"Unauthorized": "The credentials have expired or are wrong: log in again, or ask for a new "
+    "kubeconfig.",
+}
+
+
+class Unreachable(ClusterError):
+    """The API server does not answer. That says nothing about the pods."""
+
+
+class Refused(ClusterError):
+    def __init__(self, status: int, body: bytes) -> None:
+        try:
+            words = str(json.loads(body)["message"])
+        except (ValueError, KeyError, TypeError):
+            words = body.decode(errors="replace").strip()[:500] or f"HTTP {status}"
+        super().__init__(f"Kubernetes refused: {words}", remedy_for(words))
+        self.status = status
+        self.words = words
+
+
+class StreamBroken(ClusterError):
+    """An exec or a port-forward could not start, or was cut. The pod may be gone."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "`bootstrap status` shows how the pods are.")
+
+
+def remedy_for(words: str) -> str:
+    for pattern, remedy in REMEDIES.items():
+        if found := re.search(pattern, words):
+            return remedy.format(*found.groups())
+    return "`bootstrap doctor` checks the cluster, and changes nothing."

@@ -1,0 +1,66 @@
+"""One command running in a pod, as `kubectl exec` has it.
+
+The command travels in the URL, where proxies limit it and audit logs keep it: send users' text on
+standard input. And do not trust its status: when a node dies, a running exec reports success.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from bootstrap.kube.api import Api
+from bootstrap.kube.channels import Channels
+from bootstrap.kube.errors import StreamBroken
+from bootstrap.plan.names import CONTAINER
+
+STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE = 0, 1, 2, 3, 4, 255
+V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
+
+
+class Exec(Channels):
+    def __init__(
+        self,
+        api: Api,
+        pod: str,
+        argv: Sequence[str],
+        *,
+        silence: float,
+        stdin: bool = False,
+        tty: bool = False,
+    ) -> None:
+        """`silence` is for how many seconds the other end may send and take nothing."""
+        switches = {"stdin": stdin, "stdout": True, "stderr": not tty, "tty": tty}
+        query = {"container": CONTAINER, "command": argv}
+        query |= {name: "true" for name, is_on in switches.items() if is_on}
+        super().__init__(
+            api.open_socket(api.path("Pod", f"{pod}/exec"), query, [V5, V4], silence), pod
+        )
+        self.exit_code: int | None = None
+
+    def write(self, data: bytes) -> None:
+        self.send(STDIN, data)
+
+    @property
+    def can_close_stdin(self) -> bool:
+        """Only from Kubernetes 1.30 on."""
+        return bool(self._socket.getsubprotocol() == V5)
+
+    def close_stdin(self) -> None:
+        if self.can_close_stdin:
+            self.send(CLOSE, bytes([STDIN]))
+
+    def resize(self, columns: int, lines: int) -> None:
+        self.send(RESIZE, json.dumps({"Width": columns, "Height": lines}).encode())
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """Each (STDOUT or STDERR, data), until the command ends."""
+        for channel, data in self.frames():
+            if channel != STATUS:
+                yield channel, data
+                continue
+            status = json.loads(data)
+            if status.get("status") == "Success":
+                self.exit_code = 0
+            elif status.get("reason") == "NonZeroExitCode":
+                self.exit_code = int(status["details"]["causes"][0]["message"])
+            else:
+                raise StreamBroken(f"Exec in the pod {self.pod} failed: {status.get('message')}")

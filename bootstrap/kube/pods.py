@@ -1,0 +1,82 @@
+"""Reads a pod as the API gives it."""
+
+from dataclasses import dataclass
+
+from bootstrap.plan.names import COMPONENT, CONTAINER, TASK_LABEL, TEMPLATE_HASH, Json
+
+
+@dataclass(frozen=True)
+class Pod:
+    raw: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"]["uid"])
+
+    @property
+    def role(self) -> str:
+        return str(self.raw["metadata"]["labels"].get(COMPONENT, ""))
+
+    @property
+    def task(self) -> str:
+        return str(self.raw["metadata"]["labels"].get(TASK_LABEL, ""))
+
+    @property
+    def template_hash(self) -> str:
+        return str(self.raw["metadata"].get("annotations", {}).get(TEMPLATE_HASH, ""))
+
+    @property
+    def node(self) -> str:
+        return str(self.raw["spec"].get("nodeName", ""))
+
+    @property
+    def status(self) -> Json:
+        return dict(self.raw.get("status", {}))
+
+    @property
+    def ip(self) -> str:
+        return str(self.status.get("podIP", ""))
+
+    @property
+    def container(self) -> Json:
+        """The status of the container that runs the tasks."""
+        statuses = self.status.get("containerStatuses", [])
+        return next((each for each in statuses if each["name"] == CONTAINER), {})
+
+    @property
+    def image(self) -> str:
+        containers = self.raw["spec"]["containers"]
+        return next(str(each["image"]) for each in containers if each["name"] == CONTAINER)
+
+    @property
+    def restarts(self) -> int:
+        return int(self.container.get("restartCount", 0))
+
+    @property
+    def is_deleted(self) -> bool:
+        return "deletionTimestamp" in self.raw["metadata"]
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.is_deleted or self.status.get("phase") in ("Failed", "Succeeded")
+
+    @property
+    def is_running(self) -> bool:
+        """The phase and the IP alone mislead: a pod whose container cannot start has both."""
+        return (
+            not self.is_leaving and bool(self.ip) and "running" in self.container.get("state", {})
+        )
+
+    @property
+    def is_unclaimed(self) -> bool:
+        """Given to a node whose kubelet has not said a word about it."""
+        return bool(self.node) and "startTime" not in self.status
+
+    def condition(self, kind: str) -> Json:
+        return next(
+            (each for each in self.status.get("conditions", []) if each["type"] == kind), {}
+        )

@@ -1,0 +1,62 @@
+"""A live picture of the pods with some labels, kept by a thread that lists, then watches."""
+
+import threading
+
+from bootstrap.errors import ClusterError
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import Unreachable
+from bootstrap.plan.names import Json
+
+
+class PodWatch:
+    def __init__(self, api: Api, selector: str) -> None:
+        self._api, self._selector = api, selector
+        self._closed = threading.Event()
+        self._failure: ClusterError | None = None
+        self.changed = threading.Event()
+        version = self._list()
+        threading.Thread(target=self._follow, args=(version,), daemon=True).start()
+
+    def pods(self) -> dict[str, Json]:
+        """By uid. The dict is replaced and never changed, so the caller may keep it."""
+        if self._failure:
+            raise self._failure
+        return self._pods
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _list(self) -> str:
+        listing = self._api.call("GET", self._api.path("Pod"), labelSelector=self._selector)
+        self._pods: dict[str, Json] = {pod["metadata"]["uid"]: pod for pod in listing["items"]}
+        self.changed.set()
+        return str(listing["metadata"]["resourceVersion"])
+
+    def _follow(self, version: str | None) -> None:
+        while not self._closed.is_set():
+            try:
+                version = self._watch(version or self._list())
+            except Unreachable:
+                version = None  # whoever else needs the server reports that it is away
+            except ClusterError as failure:
+                if getattr(failure, "status", None) != 410:
+                    self._failure = failure
+                    return
+                version = None
+            self._closed.wait(0.1)
+
+    def _watch(self, version: str) -> str | None:
+        """The version to go on from, or None if it has expired."""
+        for event in self._api.watch("Pod", self._selector, version):
+            if event["type"] == "ERROR" or self._closed.is_set():
+                return None
+            pod = event["object"]
+            version = pod["metadata"]["resourceVersion"]
+            if event["type"] == "BOOKMARK":
+                continue
+            pods = {**self._pods, pod["metadata"]["uid"]: pod}
+            if event["type"] == "DELETED":
+                del pods[pod["metadata"]["uid"]]
+            self._pods = pods
+            self.changed.set()
+        return version

@@ -1,0 +1,119 @@
+"""Rules about settings that are each fine alone, and wrong together."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NoReturn
+
+from bootstrap.errors import InputError
+from bootstrap.plan.names import PLACEHOLDER
+from bootstrap.plan.settings import Settings, flag_of
+
+NAMED_DATA = ("sample", "mnist", "fashion-mnist")
+EXCLUSIVE = (
+    ("script", "command"),
+    ("detach", "rm"),
+    ("no_run", "rm"),
+    ("no_run", "detach"),
+    ("no_run", "resume"),
+)
+NEED_PODS = ("detach", "no_run", "file", "volume", "create_volume", "train_dir", "secret")
+
+
+def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[InputError]:
+    for first, second in EXCLUSIVE:
+        if getattr(settings, first) and getattr(settings, second):
+            yield InputError(
+                f"{flag_of(first)} and {flag_of(second)} exclude each other.", "Drop one of them."
+            )
+    for name in NEED_PODS if settings.local else ():
+        if getattr(settings, name):
+            yield InputError(f"{flag_of(name)} needs a cluster.", "Drop it, or drop --local.")
+    if settings.resume:
+        return  # the rest may be in the earlier run's settings, and is checked with those
+    if settings.workers == 0 and not (settings.chief or settings.file):
+        yield InputError("--workers 0 leaves nobody to train.", "Give 1 or more, or add --chief.")
+    if not {"file", "command", "code", "volume"} & set(unknown):
+        yield from missing_files(settings)
+        yield from misplaced_storage(settings)
+        yield from beyond_bundled_trainer(settings)
+
+
+def in_project(settings: Settings, name: str) -> Path:
+    """A file named on the command line: inside --code if it is there, else as typed."""
+    inside = Path(settings.code or ".", name)
+    return inside if inside.is_file() else Path(name)
+
+
+def is_on_volume(settings: Settings, path: str) -> bool:
+    mounts = [volume.partition(":")[2] for volume in settings.volume]
+    return any(PurePosixPath(path).is_relative_to(mount) for mount in mounts)
+
+
+def missing_files(settings: Settings) -> Iterator[InputError]:
+    for flag, name in ("--script", settings.script), ("--requirements", settings.requirements):
+        if name and not in_project(settings, name).is_file():
+            yield InputError(f"{flag} {name} is not a file.", "Check the path.")
+    if settings.script and settings.code:
+        script = in_project(settings, settings.script).absolute()
+        if script.is_file() and not script.parent.resolve().is_relative_to(
+            Path(settings.code).resolve()
+        ):
+            yield InputError(
+                f"--script {settings.script} is outside --code {settings.code}.",
+                "Name a script inside that folder.",
+            )
+    data = settings.data
+    if (
+        data
+        and data not in NAMED_DATA
+        and not (is_on_volume(settings, data) or Path(data).exists())
+    ):
+        yield InputError(
+            f"--data {data} does not exist.",
+            "Give sample, mnist, fashion-mnist, a folder here, or a path on a --volume.",
+        )
+
+
+def misplaced_storage(settings: Settings) -> Iterator[InputError]:
+    if settings.create_volume and not settings.volume:
+        yield InputError("--create-volume needs a claim to make.", "Add --volume CLAIM:PATH.")
+    if settings.train_dir and not (settings.file or is_on_volume(settings, settings.train_dir)):
+        yield InputError(
+            f"--train-dir {settings.train_dir} is not on a volume.",
+            "Give a path under one that --volume CLAIM:PATH mounts.",
+        )
+    mounts = [volume.partition(":")[2] for volume in settings.volume]
+    if len(set(mounts)) < len(mounts):
+        yield InputError("Two volumes have the same path.", "Give each --volume its own.")
+
+
+def beyond_bundled_trainer(settings: Settings) -> Iterator[InputError]:
+    if not settings.uses_bundled_trainer:
+        return
+    own = "Add --script or --command for a trainer of your own."
+    if settings.code:
+        yield InputError("--code does not say what to run.", own)
+    if settings.ps == 0:
+        yield InputError("The bundled trainer needs a parameter server.", f"Use --ps 1. {own}")
+    if settings.evaluator:
+        yield InputError("The bundled trainer has no evaluator.", f"Drop --evaluator. {own}")
+    if settings.args:
+        yield from bad_trainer_arguments(settings.args)
+
+
+def bad_trainer_arguments(args: Sequence[str]) -> Iterator[InputError]:
+    from mnist_replica.flags import make_parser
+
+    def refuse(message: str) -> NoReturn:
+        raise InputError(
+            f"The bundled trainer refuses its arguments: {message}.",
+            "`bootstrap up -- --help` lists them.",
+        )
+
+    parser = make_parser()
+    parser.error = refuse  # type: ignore[method-assign]
+    try:
+        parser.parse_args([re.sub(PLACEHOLDER, "0", word) for word in args])
+    except InputError as problem:
+        yield problem

@@ -1,0 +1,50 @@
+"""A job as a TFJob file or the defaults describe it, before any flag is laid over it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bootstrap.plan.names import PORT, Json
+from bootstrap.plan.specs import Retry
+from bootstrap.plan.templates import blank_template
+
+
+@dataclass(frozen=True)
+class RoleDraft:
+    replicas: int
+    template: Json
+    port: int = PORT
+    command: list[str] = field(default_factory=list)
+    args: list[str] = field(default_factory=list)
+    retry: Retry = "never"
+    is_stock_server: bool = False
+
+    @property
+    def args_are_command(self) -> bool:
+        """Do the args start with a program, and not with a flag or a script for an entry point?"""
+        if self.command or not self.args:
+            return False
+        program = self.args[0].rpartition("/")[2]
+        is_path = self.args[0].startswith(("/", "./")) and not program.endswith(".py")
+        return is_path or program.startswith("python") or program in ("sh", "bash", "env")
+
+
+@dataclass(frozen=True)
+class BoardDraft:
+    """A TensorBoard in the cluster."""
+
+    log_dir: str
+    template: Json = field(default_factory=blank_template)
+    service_type: str = "ClusterIP"
+
+
+@dataclass(frozen=True)
+class Draft:
+    roles: dict[str, RoleDraft]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Values for settings that the user leaves unset."""
+    clean_up: bool = False
+    tensorboard: BoardDraft | None = None
+
+
+def flag_draft() -> Draft:
+    return Draft({"ps": RoleDraft(2, blank_template()), "worker": RoleDraft(2, blank_template())})

@@ -1,0 +1,21 @@
+"""What the tags of the official TensorFlow images mean."""
+
+import re
+
+DEFAULT_IMAGE = "tensorflow/tensorflow:2.17.0"
+TF1_IMAGE = "tensorflow/tensorflow:1.15.5-py3"
+VARIANTS = ("gpu", "py3", "jupyter")  # in the order in which a tag lists them
+OFFICIAL = r"((?:[^@]*/)?tensorflow/tensorflow)(?::(\w[\w.]*)((?:-(?:gpu|py3|jupyter))*))?"
+
+
+def twin(image: str, **wanted: bool) -> str:
+    """The official image of the same version, with or without `gpu` or `jupyter`.
+
+    Nothing is known of other images' tags, so those stay as they are.
+    """
+    official = re.fullmatch(OFFICIAL, image)
+    if not official:
+        return image
+    repository, version, variants = official.groups("")
+    kept = [name for name in VARIANTS if wanted.get(name, name in variants)]
+    return "-".join([f"{repository}:{version or 'latest'}", *kept])

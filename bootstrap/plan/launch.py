@@ -1,0 +1,157 @@
+"""What exactly one task is started with: the host flags, TF_CONFIG, and the user's own words."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from bootstrap.plan.names import PLACEHOLDER, WORK_DIR, index_of, role_of
+from bootstrap.plan.specs import Job, Program
+from bootstrap.plan.values import VARIABLE
+
+HOST_FLAGS = ("ps_hosts", "worker_hosts", "job_name", "task_index")
+PYTHON = "\0python"  # stands for the host's own interpreter; no real word holds a NUL
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Where things are, as the tasks see them."""
+
+    code: str
+    data: str
+    train: str
+    packages: str
+    helpers: str
+
+
+def pod_folders(job: Job, run_id: str) -> Folders:
+    return Folders(
+        code=f"{WORK_DIR}/code",
+        data=job.data_dir or f"{WORK_DIR}/data",
+        train=f"{job.train_root}/{run_id}" if job.train_root else f"{WORK_DIR}/runs/{run_id}/train",
+        packages=f"{WORK_DIR}/packages/{job.requirements_digest}",
+        helpers=f"{WORK_DIR}/bin",
+    )
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str] = field(repr=False)
+    train_dir: str
+    workdir: str | None = None
+    search_first: dict[str, str] = field(default_factory=dict)
+    """Folders to put at the front of PATH and its like."""
+    variables: list[str] = field(default_factory=list)
+    preload: bool = False
+
+
+@dataclass(frozen=True)
+class Launcher:
+    job: Job
+    folders: Folders
+    addresses: Mapping[str, str]
+    """Each task's host:port, in the order of the task indices."""
+    env: Mapping[str, str] = field(repr=False)
+
+    def task(self, task: str) -> Launch:
+        program = self.job.programs[role_of(task)]
+        facts = self._facts(task)
+        typed = program.args if program.kind == "script" else [*program.command, *program.args]
+        used = {name for word in typed for name in re.findall(PLACEHOLDER, word)}
+        flags = list(HOST_FLAGS) if program.host_flags and used.isdisjoint(HOST_FLAGS) else []
+        if program.kind == "bundled":
+            flags += ["data_dir", "train_dir", "num_gpus"]
+        argv = [
+            *self._program_words(program, facts),
+            *(f"--{name}={facts[name]}" for name in flags),
+            *expand(program.args, facts),
+        ]
+        launch = self._launch(task, argv)
+        if len(self.addresses) > 1 or not self.job.omit_lone_config:
+            launch.env["TF_CONFIG"] = self._tf_config(task)
+        return replace(launch, variables=program.variables, preload=self.job.preload)
+
+    def prepare(self, task: str) -> Launch:
+        return self._launch(task, expand(self.job.prepare, self._facts(task)))
+
+    def helper(self, task: str, name: str, *args: str) -> Launch:
+        """One of the scripts in bootstrap/pod, in the task's own environment."""
+        return self._launch(task, [PYTHON, f"{self.folders.helpers}/{name}", *args])
+
+    def _program_words(self, program: Program, facts: Mapping[str, str]) -> list[str]:
+        if program.kind == "bundled":
+            return [PYTHON, "-m", "mnist_replica"]
+        if program.kind == "server":
+            return [PYTHON, f"{self.folders.helpers}/server.py"]
+        if program.kind == "script":
+            script = f"{self.folders.code}/{program.command[0]}"
+            return ["sh" if script.endswith(".sh") else PYTHON, script]
+        return expand(program.command, facts)
+
+    def _launch(self, task: str, argv: list[str]) -> Launch:
+        folders = self.folders
+        peers = dict.fromkeys(address.rpartition(":")[0] for address in self.addresses.values())
+        env = {"no_grpc_proxy": ",".join(peers), **self.env}
+        env |= {"DATA_DIR": folders.data, "TRAIN_DIR": folders.train}
+        search_first = {}
+        if self.job.requirements:
+            env["PYTHONUSERBASE"] = folders.packages
+            search_first = {
+                "PATH": f"{folders.packages}/bin",
+                "PYTHONPATH": f"{folders.packages}/site",
+            }
+        workdir = folders.code if self.job.has_code else None
+        return Launch(argv, env, folders.train, workdir, search_first)
+
+    def _hosts(self, role: str) -> list[str]:
+        return [address for task, address in self.addresses.items() if role_of(task) == role]
+
+    def _facts(self, task: str) -> dict[str, str]:
+        return {
+            "ps_hosts": ",".join(self._hosts("ps")),
+            "worker_hosts": ",".join(self._hosts("worker")),
+            "job_name": role_of(task),
+            "task_index": str(index_of(task)),
+            "data_dir": self.folders.data,
+            "train_dir": self.folders.train,
+            "num_gpus": str(self.job.programs[role_of(task)].gpus),
+        }
+
+    def _tf_config(self, task: str) -> str:
+        # An evaluator only reads checkpoints: it is no member of the training cluster.
+        cluster = {role: self._hosts(role) for role in self.job.programs if role != "evaluator"}
+        own = {"type": role_of(task), "index": index_of(task)}
+        return json.dumps({"cluster": cluster, "task": own, "environment": "cloud"})
+
+
+def expand(words: Sequence[str], facts: Mapping[str, str]) -> list[str]:
+    return [re.sub(PLACEHOLDER, lambda found: facts[found[1]], word) for word in words]
+
+
+def shell_word(word: str, variables: Sequence[str] = ()) -> str:
+    """One word for sh. With `variables`, `$(NAME)` and `$$` mean what Kubernetes makes of them."""
+    if word == PYTHON:
+        return '"$python"'
+    if not variables:
+        return shlex.quote(word)
+    quoted = []
+    for part in re.split(rf"(\$\$|\$\({VARIABLE}\))", word):
+        name = part[2:-1] if re.fullmatch(rf"\$\({VARIABLE}\)", part) else None
+        if name and (name in variables or "*" in variables):
+            quoted.append(f'"${{{name}-\\$({name})}}"')  # an unset one stays as it was written
+        else:
+            quoted.append(shlex.quote("$" if part == "$$" else part))
+    return "".join(quoted)
+
+
+def shell_script(launch: Launch, runner: Sequence[str] = ()) -> str:
+    """The launch as sh, for a shell whose $python names the interpreter."""
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in launch.env.items()]
+    for name, folder in launch.search_first.items():
+        lines.append(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
+    if launch.workdir:
+        lines.append(f"cd {shlex.quote(launch.workdir)} || exit")
+    words = [*map(shell_word, runner), *(shell_word(w, launch.variables) for w in launch.argv)]
+    return "\n".join([*lines, f"exec {' '.join(words)}\n"])

@@ -1,0 +1,114 @@
+"""The Kubernetes objects of a Cluster. `render` prints the very ones that `up` sends."""
+
+import copy
+import json
+import zlib
+
+from bootstrap.plan.names import COMPONENT, ROLES, TEMPLATE_HASH, Json, labels
+from bootstrap.plan.specs import App, Cluster, Layout, Role, Slots
+from bootstrap.plan.templates import main_container
+
+
+def manifests(cluster: Cluster) -> list[Json]:
+    objects = [network_policy(cluster.name)]  # first, so that no pod is ever open
+    if cluster.claim:
+        objects.append(claim(cluster.name, *cluster.claim))
+    for component, role in cluster.roles.items():
+        objects += [
+            service(cluster.name, component, role.port, clusterIP="None"),
+            deployment(cluster.name, component, role),
+        ]
+    for component, app in cluster.apps.items():
+        objects += app_manifests(cluster.name, component, app)
+    return objects
+
+
+def app_manifests(name: str, component: str, app: App) -> list[Json]:
+    return [
+        service(name, component, app.port, type=app.service_type),
+        deployment(name, component, app),
+    ]
+
+
+def layout_of(cluster: Cluster) -> Layout:
+    return {
+        component: Slots(role.replicas, role.port, template_hash(role))
+        for component, role in cluster.roles.items()
+    }
+
+
+def template_hash(role: Role) -> str:
+    return f"{zlib.crc32(json.dumps([role.template, role.port], sort_keys=True).encode()):08x}"
+
+
+def header(api_version: str, kind: str, name: str, own_labels: dict[str, str]) -> Json:
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": name, "labels": own_labels},
+    }
+
+
+def deployment(name: str, component: str, role: Role) -> Json:
+    template = copy.deepcopy(role.template)
+    metadata = template.pop("metadata")
+    metadata["labels"] = metadata.get("labels", {}) | labels(name, component)
+    metadata["annotations"][TEMPLATE_HASH] = template_hash(role)
+    ports = main_container(template).setdefault("ports", [])
+    if not any(port.get("containerPort") == role.port for port in ports):
+        ports.append({"containerPort": role.port})
+    return header("apps/v1", "Deployment", f"{name}-{component}", labels(name, component)) | {
+        "spec": {
+            "replicas": role.replicas,
+            "strategy": {"type": "Recreate"},
+            "revisionHistoryLimit": 0,
+            "selector": {"matchLabels": labels(name, component)},
+            "template": {"metadata": metadata, **template},
+        }
+    }
+
+
+def service(name: str, component: str, port: int, **exposure: str) -> Json:
+    return header("v1", "Service", f"{name}-{component}", labels(name, component)) | {
+        "spec": {**exposure, "selector": labels(name, component), "ports": [{"port": port}]}
+    }
+
+
+def network_policy(name: str) -> Json:
+    """TensorFlow's port runs any graph that it is sent, so only the cluster's own tasks may call."""
+
+    def tasks() -> Json:
+        is_task = {"key": COMPONENT, "operator": "In", "values": list(ROLES)}
+        return {"matchLabels": labels(name), "matchExpressions": [is_task]}
+
+    own_labels = labels(name, "policy")
+    return header("networking.k8s.io/v1", "NetworkPolicy", f"{name}-tasks", own_labels) | {
+        "spec": {
+            "podSelector": tasks(),
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [{"podSelector": tasks()}]}],
+        }
+    }
+
+
+def claim(name: str, claim_name: str, size: str) -> Json:
+    return header("v1", "PersistentVolumeClaim", claim_name, labels(name)) | {
+        "spec": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": size}}}
+    }
+
+
+def to_yaml(objects: list[Json]) -> str:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    def represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+        # Go's YAML reads words such as 1e3 and `y` as other types, where PyYAML sees text.
+        is_doubtful = text.lower() in ("y", "n") or text[:1] in tuple("0123456789+-.")
+        style = "|" if "\n" in text else '"' if is_doubtful else None
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    Dumper.add_representer(str, represent_text)
+    return yaml.dump_all(objects, Dumper=Dumper, sort_keys=False, explicit_start=True, width=100)

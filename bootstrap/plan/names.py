@@ -1,0 +1,47 @@
+"""The names, labels and paths that users' scripts and live clusters rely on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = dict[str, Any]
+
+DEFAULT_NAME = "tensorflow"
+ROLES = ("ps", "chief", "master", "worker", "evaluator")
+TRAINING_ROLES = ("chief", "master", "worker")
+CONTAINER = "tensorflow"
+PORT = 2222
+WORK_DIR = "/bootstrap"
+TASK_MARK = "TASK_OF_BOOTSTRAP"
+PLACEHOLDER = r"\{(ps_hosts|worker_hosts|job_name|task_index|data_dir|train_dir|num_gpus)\}"
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+INSTANCE = "app.kubernetes.io/instance"
+COMPONENT = "app.kubernetes.io/component"
+TASK_LABEL = "bootstrap/task"
+TEMPLATE_HASH = "bootstrap/template"
+
+
+def labels(name: str, component: str | None = None) -> dict[str, str]:
+    own = {MANAGED_BY: "bootstrap", INSTANCE: name}
+    return {**own, COMPONENT: component} if component else own
+
+
+def selector(wanted: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in wanted.items())
+
+
+def has_labels(found: Json, wanted: Mapping[str, str]) -> bool:
+    return bool(wanted.items() <= found["metadata"].get("labels", {}).items())
+
+
+def ledger_name(name: str) -> str:
+    """The ConfigMap and the Secret that hold a cluster's run."""
+    return f"{name}-run"
+
+
+def role_of(task: str) -> str:
+    return task.rpartition("-")[0]
+
+
+def index_of(task: str) -> int:
+    return int(task.rpartition("-")[2])

@@ -1,0 +1,151 @@
+"""Every setting, once. The flags, the BOOTSTRAP_* variables and the Python API all come from here.
+
+None means "not given": the default then depends on the TFJob file or on the run being resumed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from bootstrap.plan import values
+from bootstrap.plan.names import DEFAULT_NAME
+
+
+class Option(NamedTuple):
+    group: str
+    parse: Callable[[str], Any]
+    metavar: str
+    help: str
+    repeats: bool
+
+
+def option(
+    group: str, parse: Callable[[str], Any], metavar: str, help: str, default: Any = None
+) -> Any:
+    meaning = Option(group, parse, metavar, help, repeats=default == ())
+    return field(default=default, metadata={"option": meaning}, repr=parse is not values.assignment)
+
+
+def switch(group: str, help: str, default: bool | None = False) -> Any:
+    return option(group, values.boolean, "", help, default)
+
+
+WHERE, PODS, JOB, RUN = "Where", "Pods", "Job", "Run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `bootstrap up`, with underscores for dashes. Other commands use a few."""
+
+    name: str | None = option(
+        WHERE, values.cluster_name, "NAME", "The cluster's name [tensorflow]."
+    )
+    namespace: str | None = option(WHERE, values.namespace, "NAME", "The namespace [as kubectl].")
+    context: str | None = option(WHERE, str, "NAME", "The kubeconfig's context [as kubectl].")
+    kubeconfig: str | None = option(WHERE, values.path, "FILE", "The kubeconfig [as kubectl].")
+    local: bool | None = switch(WHERE, "Use processes on this machine, not pods.", None)
+    runs_dir: str = option(WHERE, values.path, "DIR", "Where run folders go [./runs].", "runs")
+
+    file: str | None = option(PODS, values.existing_file, "TFJOB", "Run this TFJob file.")
+    ps: int | None = option(
+        PODS, values.whole_number(0, values.MAX_REPLICAS), "N", "Parameter servers [2]."
+    )
+    workers: int | None = option(
+        PODS, values.whole_number(0, values.MAX_REPLICAS), "N", "Workers [2]."
+    )
+    chief: bool | None = switch(PODS, "Add a chief task; without one, worker 0 leads.", None)
+    evaluator: bool | None = switch(PODS, "Add an evaluator task.", None)
+    image: str | None = option(
+        PODS, values.image, "IMAGE", "The pods' image [tensorflow/tensorflow:2.17.0]."
+    )
+    ps_image: str | None = option(PODS, values.image, "IMAGE", "Another image for the PS.")
+    pull_secret: str | None = option(PODS, values.object_name, "NAME", "The registry's Secret.")
+    run_as_root: bool | None = switch(PODS, "For images that need root.", None)
+    cpu: str | None = option(PODS, values.cpu, "CORES", "Each worker's CPU limit [none].")
+    memory: str | None = option(PODS, values.size, "SIZE", "Each worker's memory limit [none].")
+    ps_cpu: str | None = option(PODS, values.cpu, "CORES", "Each PS's CPU limit [none].")
+    ps_memory: str | None = option(PODS, values.size, "SIZE", "Each PS's memory limit [none].")
+    gpus: int | None = option(PODS, values.whole_number(0, 64), "N", "Each worker's GPUs [0].")
+    gpu_resource: str | None = option(
+        PODS, values.gpu_resource, "NAME|none", "What the nodes call a GPU [nvidia.com/gpu]."
+    )
+    runtime_class: str | None = option(
+        PODS, values.object_name, "NAME", "The workers' RuntimeClass."
+    )
+    node_selector: Sequence[str] = option(
+        PODS, values.node_label, "K=V", "Put the workers on nodes with this label.", ()
+    )
+    volume: Sequence[str] = option(
+        PODS, values.volume, "CLAIM:PATH", "Mount this claim in every pod.", ()
+    )
+    create_volume: str | None = option(
+        PODS, values.size, "SIZE", "Make the first --volume's claim if it is missing."
+    )
+
+    script: str | None = option(JOB, values.path, "FILE", "Your trainer [the bundled one].")
+    code: str | None = option(JOB, values.existing_folder, "DIR", "Upload this project.")
+    command: str | None = option(JOB, values.command, "CMD", "Run this, with no shell.")
+    requirements: str | None = option(JOB, values.path, "FILE", "pip-install these in each pod.")
+    host_flags: bool | None = switch(
+        JOB, "Pass --ps_hosts and the other three classic flags.", None
+    )
+    data: str | None = option(
+        JOB, values.data, "NAME|PATH", "sample, mnist, fashion-mnist or a folder [sample]."
+    )
+    data_mirror: str | None = option(JOB, values.url, "URL", "Download the data set from here.")
+    train_dir: str | None = option(JOB, values.pod_path, "PATH", "Put TRAIN_DIR here, on a volume.")
+    prepare: str | None = option(JOB, values.command, "CMD", "Run this once, before training.")
+    env: Sequence[str] = option(JOB, values.assignment, "K=V", "Set a variable in every task.", ())
+    env_file: str | None = option(JOB, values.existing_file, "FILE", "Set this file's variables.")
+    secret: Sequence[str] = option(JOB, values.object_name, "NAME", "Set this Secret's keys.", ())
+    success: str | None = option(
+        JOB, values.one_of("chief", "workers"), "chief|workers", "Whose exit ends the run well."
+    )
+    grace: float | None = option(
+        JOB, values.seconds, "TIME", "How long others may outlast the chief [30s]."
+    )
+    max_restarts: int | None = option(
+        JOB, values.whole_number(0, 1000), "N", "Restarts after lost tasks [3]."
+    )
+    retry_errors: bool | None = switch(JOB, "Restart after a trainer's own error too.", None)
+    deadline: float | None = option(JOB, values.seconds, "TIME", "Fail a run that takes longer.")
+    stall_timeout: float | None = option(
+        JOB, values.seconds, "TIME", "Fail when no task prints for this long."
+    )
+    start_timeout: float | None = option(
+        JOB, values.seconds, "TIME", "Wait this long for pods, even where no node has room yet."
+    )
+    preload: bool | None = switch(
+        JOB, "Fork tasks from a process that has TensorFlow loaded.", None
+    )
+
+    label: str | None = option(RUN, values.label, "TEXT", "A version name for this run.")
+    resume: str | None = option(RUN, values.path, "RUN|last", "Go on from an earlier run's output.")
+    detach: bool = switch(RUN, "Return once the tasks have started.")
+    no_run: bool = switch(RUN, "Make the pods and upload, but start nothing.")
+    rm: bool = switch(RUN, "Delete the cluster once the results are here.")
+    explain: bool = switch(RUN, "Show the kubectl command for each step.")
+    json: bool = switch(RUN, "Print one JSON document; all else goes to standard error.")
+
+    args: Sequence[str] = ()
+    """The trainer's arguments: what follows `--` on the command line."""
+
+    ambient: frozenset[str] = field(default=frozenset(), repr=False)
+    """Which settings came from the environment or .env. A resumed run's own outrank them."""
+
+    @property
+    def cluster_name(self) -> str:
+        return self.name or DEFAULT_NAME
+
+    @property
+    def uses_bundled_trainer(self) -> bool:
+        return not (self.script or self.command or self.file)
+
+
+OPTIONS: dict[str, Option] = {
+    each.name: each.metadata["option"] for each in fields(Settings) if each.metadata
+}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,155 @@
+"""Gathers settings from flags, the environment and ./.env, in that order of rank."""
+
+import io
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bootstrap.errors import InputError, refuse_all
+from bootstrap.events import Listener, Notice, ignore
+from bootstrap.plan import values
+from bootstrap.plan.conflicts import conflicts
+from bootstrap.plan.settings import OPTIONS, Settings, flag_of
+
+PREFIX = "BOOTSTRAP_"
+MAX_TEXT_BYTES = 2**20
+
+
+class Given(NamedTuple):
+    value: Any
+    source: str
+
+
+def load_settings(
+    *, on_event: Listener = ignore, only: Collection[str] = OPTIONS, **flags: Any
+) -> Settings:
+    """Settings as the command line sees them: `flags`, over the environment, over ./.env.
+
+    `only` names the settings that the caller will use; a mistake in another is passed over.
+    """
+    args = flags.pop("args", ())
+    ambient = {**from_dotenv(on_event), **from_variables(dict(os.environ), "", on_event)}
+    stated = {name: value for name, value in flags.items() if value is not None and value != ()}
+    given = {name: each for name, each in ambient.items() if name in only}
+    given |= {name: Given(value, flag_of(name)) for name, value in stated.items()}
+    return build(given, args=args, ambient=frozenset(given) - frozenset(stated))
+
+
+def checked(settings: Settings, only: Collection[str] = OPTIONS) -> Settings:
+    """Settings that a program made, held to the same rules as typed ones."""
+    given = {
+        name: Given(getattr(settings, name), flag_of(name))
+        for name in only
+        if getattr(settings, name) is not None
+    }
+    return build(given, args=settings.args, ambient=settings.ambient)
+
+
+def build(given: dict[str, Given], args: Any, ambient: frozenset[str]) -> Settings:
+    parsed, problems = {}, []
+    for name, each in given.items():
+        try:
+            parsed[name] = parse(name, each)
+        except InputError as problem:
+            problems.append(problem)
+    if isinstance(args, str):
+        problems.append(InputError("args is one string.", "Give a list of arguments."))
+    settings = Settings(**parsed, args=tuple(map(str, args)), ambient=ambient)
+    # A bad setting looks absent, so a rule about it would only add a false complaint.
+    refuse_all([*problems, *conflicts(settings, unknown=given.keys() - parsed.keys())])
+    return settings
+
+
+def parse(name: str, given: Given) -> Any:
+    if name not in OPTIONS:
+        raise InputError(f"There is no setting {name}.", suggestion(name, OPTIONS))
+    option, value = OPTIONS[name], given.value
+    try:
+        if not option.repeats:
+            return option.parse(str(value))
+        items = shlex.split(value) if isinstance(value, str) else value
+        return tuple(option.parse(str(item)) for item in items)
+    except ValueError as expected:
+        shown = " ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+        is_secret = option.parse in (values.assignment, values.url)
+        problem = "is malformed" if is_secret else f"cannot be {shown!r}"
+        raise InputError(f"{given.source} {problem}.", f"Give {expected}.") from None
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word, known, n=1, cutoff=0.6)
+    return f"Did you mean {nearest[0]}?" if nearest else ""
+
+
+def from_variables(variables: dict[str, str], place: str, on_event: Listener) -> dict[str, Given]:
+    given = {}
+    for key, text in variables.items():
+        name = key.upper().removeprefix(PREFIX).lower().replace("-", "_")
+        if not key.upper().startswith(PREFIX) or not text:
+            continue
+        if name in OPTIONS:
+            given[name] = Given(text, key + place)
+        else:
+            hint = suggestion(name.upper(), [known.upper() for known in OPTIONS])
+            hint = hint.replace("mean ", f"mean {PREFIX}")
+            on_event(Notice(f"{key}{place} is not a setting, and is ignored. {hint}".strip()))
+    return given
+
+
+def from_dotenv(on_event: Listener) -> dict[str, Given]:
+    path = Path(".env")
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    # Other programs keep their lines in .env too: a flaw in those is not ours to refuse.
+    sound = "".join(line for _, _, line in read_assignments(path, ours=PREFIX))
+    variables = {key: text or "" for key, text in dotenv_values(stream=io.StringIO(sound)).items()}
+    return from_variables(variables, " in .env", on_event)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than 1 MiB.", "Check that it is the right file.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.")
+    return text
+
+
+def read_assignments(path: Path, ours: str = "") -> Iterator[tuple[str, str, str]]:
+    """Each (name, value, source text) of a dotenv file. A bad line holding `ours` is an error."""
+    from dotenv.parser import parse_stream
+
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        line = binding.original.string
+        if binding.key and binding.value is not None:
+            yield binding.key, binding.value, line
+        elif (binding.error or binding.key) and ours in line.upper():
+            number = binding.original.line + line[: -len(line.lstrip())].count("\n")
+            raise InputError(
+                f"Line {number} of {path} is not NAME=VALUE.", "Check its equals sign and quotes."
+            )
+
+
+def task_environment(settings: Settings) -> dict[str, str]:
+    """The values of --env-file, and of --env over them. Nothing in them is expanded."""
+    variables = {}
+    for name, value, _ in read_assignments(Path(settings.env_file)) if settings.env_file else ():
+        if not re.fullmatch(values.VARIABLE, name):
+            raise InputError(
+                f"{settings.env_file} sets {name}, which is no variable name.",
+                "Use letters, digits and underscores.",
+            )
+        variables[name] = value
+    return variables | dict(pair.split("=", 1) for pair in settings.env)

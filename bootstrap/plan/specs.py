@@ -1,0 +1,101 @@
+"""The two specs. A Cluster says which pods exist; a Job says what runs in them.
+
+Nothing of a Job enters a pod template, so changing the job never replaces a pod.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bootstrap.plan.names import PORT, TRAINING_ROLES, Json
+
+Kind = Literal["bundled", "script", "command", "server"]
+Retry = Literal["never", "signals", "errors"]
+Success = Literal["chief", "workers", "workers-or-grace"]
+
+
+@dataclass(frozen=True)
+class Role:
+    replicas: int
+    template: Json
+    port: int = PORT
+
+
+@dataclass(frozen=True)
+class App(Role):
+    """A web server beside the tasks: TensorBoard or Jupyter."""
+
+    service_type: str = "ClusterIP"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    name: str
+    roles: dict[str, Role]
+    claim: tuple[str, str] | None = None
+    """The name and size of a PersistentVolumeClaim to make."""
+    apps: dict[str, App] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the tasks of one role run."""
+
+    kind: Kind
+    command: list[str] = field(default_factory=list)
+    """The words before the classic flags: a command, or a script's path in the project."""
+    args: list[str] = field(default_factory=list)
+    host_flags: bool = True
+    gpus: int = 0
+    retry: Retry = "never"
+    """Which of its own failures restart the run. A lost pod always does."""
+    variables: list[str] = field(default_factory=list)
+    """The container's variables, which `$(NAME)` stands for in the words of a TFJob."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """It is stored in the cluster as it is, so it holds no value of a variable."""
+
+    programs: dict[str, Program]
+    success: Success = "workers-or-grace"
+    grace: float = 30
+    max_restarts: int = 3
+    deadline: float | None = None
+    stall_timeout: float | None = None
+    start_timeout: float | None = None
+    has_code: bool = True
+    needs_tensorflow: bool = False
+    requirements: str | None = None
+    requirements_digest: str = ""
+    prepare: list[str] = field(default_factory=list)
+    data_dir: str | None = None
+    train_root: str | None = None
+    preload: bool = False
+    total_steps: int | None = None
+    omit_lone_config: bool = False
+    """A TFJob of one task gets no TF_CONFIG."""
+
+    @property
+    def leader(self) -> str:
+        """The task whose TRAIN_DIR is the run's output."""
+        return next(f"{role}-0" for role in TRAINING_ROLES if role in self.programs)
+
+    @property
+    def is_bundled(self) -> bool:
+        return any(program.kind == "bundled" for program in self.programs.values())
+
+
+@dataclass(frozen=True)
+class Slots:
+    """What a supervisor must know of a role to find its pods again."""
+
+    replicas: int
+    port: int
+    template_hash: str
+
+
+Layout = dict[str, Slots]
+
+
+def task_names(layout: Layout) -> list[str]:
+    return [f"{role}-{index}" for role, slots in layout.items() for index in range(slots.replicas)]

@@ -1,0 +1,38 @@
+"""check_gpu.py COUNT: multiply a matrix on each GPU, or say why that cannot be done."""
+
+import glob
+import sys
+
+import tensorflow
+from tensorflow.python.client import device_lib
+
+
+def why_none():
+    if not tensorflow.test.is_built_with_cuda():
+        return "this image's TensorFlow %s is built without CUDA" % tensorflow.__version__
+    if not glob.glob("/dev/nvidia[0-9]*") + glob.glob("/dev/dxg"):
+        return "the container has no /dev/nvidia* device, so NVIDIA's runtime did not start it"
+    return "the device is there, but the driver and the image's CUDA libraries do not fit"
+
+
+def main():
+    tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+    wanted = int(sys.argv[1])
+    found = sum(device.device_type == "GPU" for device in device_lib.list_local_devices())
+    if found < wanted:
+        cause = "" if found else ": " + why_none()
+        sys.exit("TensorFlow finds %d of %d GPUs%s." % (found, wanted, cause))
+    strict = tf.ConfigProto(allow_soft_placement=False)
+    for number in range(wanted):
+        with tf.Graph().as_default(), tf.device("/gpu:%d" % number):
+            # A constant would be multiplied on the CPU while the graph is optimised.
+            matrix = tf.placeholder(tf.float32, [2, 2])
+            with tf.Session(config=strict) as session:
+                square = session.run(tf.matmul(matrix, matrix), {matrix: [[1, 2], [3, 4]]})
+        if square.tolist() != [[7, 10], [15, 22]]:
+            sys.exit("GPU %d multiplied wrongly: %s" % (number, square.tolist()))
+        print("GPU %d multiplies matrices" % number)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""forked.py COMMAND...: have the preloader fork this Python command, and stand in for it.
+
+Signals are passed on and the exit code is the task's. Whatever cannot be forked so that it
+behaves as a fresh process is simply executed.
+"""
+
+import errno
+import fcntl
+import marshal
+import os
+import re
+import signal
+import socket
+import sys
+import time
+
+ROOT = "/bootstrap"
+SOCKET = ROOT + "/preloader-1.sock"
+RELAYED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+READ_AT_IMPORT = (
+    r"(TF_(?!CONFIG\b)|PYTHON|LD_|CUDA|NVIDIA|OMP_|KMP_|MKL_|OPENBLAS|ONEDNN|DNNL|GRPC|KERAS|XLA"
+    r"|PROTOCOL_BUFFERS|AUTOGRAPH|ABSL|GLOG|NPY_|MALLOC|LC_(?!CTYPE)|(LANG|TZ|HOME|TMPDIR)\b)"
+)
+BIND_SECONDS, IMPORT_SECONDS = 5, 600
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return file.read().decode("latin-1")
+
+
+def is_this_python(program):
+    folders = [""] if "/" in program else os.environ.get("PATH", "").split(":")
+    paths = [os.path.join(folder, program) for folder in folders]
+    found = next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
+    is_same_folder = found and os.path.dirname(found) == os.path.dirname(sys.executable)
+    return is_same_folder and os.path.samefile(found, sys.executable)
+
+
+def make_request(command):
+    words = command[2:] if command[1:2] == ["-u"] else command[1:]
+    if not words or not is_this_python(command[0]):
+        return None
+    request = {"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}
+    if words[0] == "-m" and words[1:]:
+        return dict(request, module=words[1], argv=["-m"] + words[2:], folder=os.getcwd())
+    # A script that names such a variable probably sets it before its own import.
+    if os.path.isfile(words[0]) and not re.search("[\"']" + READ_AT_IMPORT, read(words[0])):
+        folder = os.path.dirname(os.path.realpath(words[0]))
+        return dict(request, module=None, argv=words, folder=folder)
+    return None
+
+
+def import_variables(pid):
+    pairs = read("/proc/%s/environ" % pid).split("\0")
+    return sorted(pair for pair in pairs if re.match(READ_AT_IMPORT, pair))
+
+
+def connect():
+    """The preloader, if one lives. One that has imported under other variables is ended."""
+    preloader = socket.socket(socket.AF_UNIX)
+    try:
+        preloader.connect(SOCKET)
+        pid = int(read(ROOT + "/preloader.pid"))
+        if import_variables(pid) == import_variables("self"):
+            return preloader
+        os.kill(pid, signal.SIGKILL)
+        with open(ROOT + "/preloader.lock") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # free once it is dead
+    except (EnvironmentError, ValueError):
+        pass
+    preloader.close()
+    return None
+
+
+def start_preloader():
+    if os.fork() == 0:
+        os.setsid()
+        os.chdir("/")
+        for descriptor in 1, 2:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        os.execv(sys.executable, [sys.executable, ROOT + "/bin/preloader.py"])
+    deadline, preloader = time.time() + BIND_SECONDS, None
+    while not preloader and time.time() < deadline:
+        time.sleep(0.01)
+        preloader = connect()
+    return preloader
+
+
+def read_number(preloader):
+    """The next line as a number, or None if the other end has died."""
+    line = b""
+    while not line.endswith(b"\n"):
+        try:
+            byte = preloader.recv(1)
+        except socket.error as error:
+            if error.errno == errno.EINTR:
+                continue
+            return None
+        if not byte:
+            return None
+        line += byte
+    return int(line)
+
+
+def stand_in(preloader, request):
+    """Exits as the task does. Returns if there is no task."""
+    words = marshal.dumps(request)
+    preloader.settimeout(IMPORT_SECONDS)
+    try:
+        preloader.sendall(("%d\n" % len(words)).encode() + words)
+    except socket.error:
+        return
+    task = read_number(preloader)
+    if not task:
+        return
+    for name in RELAYED:
+        signal.signal(getattr(signal, name), lambda number, _: os.kill(task, number))
+    preloader.settimeout(None)
+    code = read_number(preloader)
+    os._exit(128 + signal.SIGKILL if code is None else code)
+
+
+def main():
+    # We were started without the runner's mark, so that a stop signals the task only once.
+    os.environ["TASK_OF_BOOTSTRAP"] = "yes"
+    command = sys.argv[1:]
+    request = make_request(command)
+    preloader = request and (connect() or start_preloader())
+    if preloader:
+        stand_in(preloader, request)
+        preloader.close()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
+    os.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "sh"] + command)
+
+
+if __name__ == "__main__":
+    main()

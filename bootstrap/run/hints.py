@@ -1,0 +1,55 @@
+"""Reads a failed task's last lines for the causes that people meet most. Pure."""
+
+import re
+
+from bootstrap.events import is_noise
+from bootstrap.hosts.obstacles import WRONG_PROCESSOR
+from bootstrap.plan.images import DEFAULT_IMAGE, TF1_IMAGE
+from bootstrap.run.narrator import as_shown
+
+LAST_LINES, LINE_WIDTH = 15, 300
+ILLEGAL_INSTRUCTION = 132
+TF1_NAMES = (
+    "app|flags|logging|gfile|Session|InteractiveSession|ConfigProto|placeholder|contrib|Server|"
+    "get_variable|variable_scope|replica_device_setter|MonitoredTrainingSession|Supervisor|"
+    r"set_random_seed|truncated_normal|global_variables_initializer|estimator|\w+Optimizer"
+)
+HINTS = {
+    rf"module 'tensorflow[\w.]*' has no attribute '({TF1_NAMES})'"
+    r"|No module named 'tensorflow\.(contrib|examples)": (
+        f"This script is for TensorFlow 1, and the image has TensorFlow 2. Use --image {TF1_IMAGE}."
+    ),
+    r"compiled to use AVX": WRONG_PROCESSOR,
+    r"No module named '?tensorflow'?$": (
+        f"The image has no TensorFlow. Use --image {DEFAULT_IMAGE}, or add it to --requirements."
+    ),
+    r"No module named": "Add that package with --requirements FILE, or your modules with --code DIR.",
+    r"TRAIN_DIR is not writable|Permission denied|Read-only file system": (
+        "Tasks run as user 1000, and some volumes (hostPath, NFS) ignore fsGroup. Make the folder "
+        "writable for that user (chown 1000, or chmod 777), or pass --run-as-root."
+    ),
+    r"(?s)NotFoundError.*(_temp|\.tempstate|model\.ckpt|save\w*/(Save|Restore|MergeV2))"
+    r"|Unsuccessful TensorSliceReader": (
+        "This script saves and restores on the parameter servers, which needs a folder that all "
+        "pods share. Pass --volume CLAIM:/shared --train-dir /shared, and write to $TRAIN_DIR."
+    ),
+    r"(unrecognized arguments:|Unknown command line flag|No such option:?) .*(ps_hosts|job_name)": (
+        "The script does not take the classic flags. Pass --no-host-flags, or give its own names, "
+        "as in: -- --servers {ps_hosts}"
+    ),
+    r"exec: .*not found": "The image has no such program. Check --command.",
+}
+
+
+def last_lines(log: str) -> str:
+    lines = [line for line in as_shown(log).splitlines() if line.strip() and not is_noise(line)]
+    shown = "".join(f"\n  | {line[:LINE_WIDTH]}" for line in lines[-LAST_LINES:])
+    return f" Its last lines:{shown}" if shown else " It printed nothing."
+
+
+def hint(log: str, exit_code: int | None) -> str:
+    if exit_code == ILLEGAL_INSTRUCTION:
+        return WRONG_PROCESSOR
+    # Start-up noise speaks of missing things too, and so may a warning long before the end.
+    ending = "\n".join([line for line in log.splitlines() if not is_noise(line)][-80:])
+    return next((text for pattern, text in HINTS.items() if re.search(pattern, ending)), "")

@@ -1,0 +1,90 @@
+"""Finds, checks and if need be downloads the code and the data, before any pod is made."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import mnist_replica
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, Transfer
+from bootstrap.hosts.payload import File, Payload
+from bootstrap.plan.conflicts import NAMED_DATA, in_project, is_on_volume
+from bootstrap.plan.planning import project_name, requirements_name
+from bootstrap.plan.settings import Settings
+from mnist_replica import data
+
+MAX_GIB = {"code": 1, "data": 2}
+MAX_FILES = 100_000
+TOO_MUCH = {
+    "code": "List what is not code in .gitignore, and keep large data on a volume (--volume).",
+    "data": "Keep it on a volume: --volume CLAIM:/data --data /data.",
+}
+Files = Iterable[tuple[str, Path]]
+
+
+def gather_payload(settings: Settings, on_event: Listener) -> Payload:
+    try:
+        code = scan("code", code_files(settings))
+        return Payload(code | scan("data", dataset_files(settings, on_event)))
+    except data.DataError as error:
+        raise InputError(str(error), error.remedy) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}.", "Check that it is there, and yours."
+        ) from None
+
+
+def scan(part: str, files: Files) -> dict[str, File]:
+    scanned, size = {}, 0
+    for name, path in files:
+        scanned[f"{part}/{name}"] = file = File.scan(path)
+        size += file.size
+        if size > MAX_GIB[part] * 2**30 or len(scanned) > MAX_FILES:
+            raise InputError(
+                f"The {part} is more than the {MAX_GIB[part]} GiB or {MAX_FILES:,} files "
+                "that are uploaded to each pod.",
+                TOO_MUCH[part],
+            )
+    return scanned
+
+
+def code_files(settings: Settings) -> Iterator[tuple[str, Path]]:
+    if settings.uses_bundled_trainer:
+        for path in sorted(Path(mnist_replica.__file__).parent.glob("*.py")):
+            yield f"mnist_replica/{path.name}", path
+    if settings.code:
+        from bootstrap.run.project import project_files
+
+        private = filter(None, [settings.runs_dir, settings.env_file, settings.kubeconfig])
+        yield from project_files(Path(settings.code), {Path(each).resolve() for each in private})
+    if settings.script:
+        yield project_name(settings, settings.script), in_project(settings, settings.script)
+    if settings.requirements:
+        yield str(requirements_name(settings)), in_project(settings, settings.requirements)
+
+
+def dataset_files(settings: Settings, on_event: Listener) -> Files:
+    wanted = settings.data or ("sample" if settings.uses_bundled_trainer else None)
+    if not wanted or is_on_volume(settings, wanted):
+        return []
+    place = (
+        named_data(wanted, settings.data_mirror, on_event) if wanted in NAMED_DATA else Path(wanted)
+    )
+    if wanted not in NAMED_DATA:
+        if not settings.uses_bundled_trainer:
+            from bootstrap.run.project import data_files
+
+            return data_files(place)
+        data.load(place)
+    return [(path.name, path) for path in data.find_files(place)]
+
+
+def named_data(name: str, mirror: str | None, on_event: Listener) -> Path:
+    if name == "sample":
+        return data.SAMPLE
+    from platformdirs import user_cache_path
+
+    from mnist_replica.download import download
+
+    folder = user_cache_path("tf-bootstrap", appauthor=False) / name
+    download(name, folder, mirror, lambda *progress: on_event(Transfer(*progress)))
+    return folder

@@ -1,0 +1,81 @@
+"""What is known of a run. It is `run.json`, the output of --json, and what the API returns."""
+
+import secrets
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime, timezone
+from typing import Any, Literal
+
+from bootstrap.plan.names import Json
+
+FORMAT = 1
+RunState = Literal["idle", "starting", "running", "lost", "succeeded", "failed", "stopped"]
+
+
+@dataclass(frozen=True)
+class TaskRecord:
+    task: str
+    pod: str
+    ip: str
+    exit_code: int | None = None
+    """None for a task that still runs, or that we stopped."""
+    state: str = "idle"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format: int = FORMAT
+    id: str
+    dir: str = ""
+    """The run folder on this machine."""
+    state: RunState
+    restarts: int = 0
+    restart_causes: list[dict[str, str]] = field(default_factory=list)
+    metrics: Json = field(default_factory=dict)
+    tasks: list[TaskRecord] = field(default_factory=list)
+    error: dict[str, str] | None = None
+    """The `message` and `remedy` of a run that did not succeed."""
+    name: str = ""
+    namespace: str | None = None
+    """None for a local run."""
+    label: str | None = None
+    started: str | None = None
+    ended: str | None = None
+    collected: bool = False
+    cluster_deleted: bool = False
+    settings: Json = field(default_factory=dict)
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("starting", "running", "lost")
+
+    @property
+    def seconds(self) -> float | None:
+        if not self.started:
+            return None
+        began, ended = (
+            datetime.fromisoformat(time) for time in (self.started, self.ended or now())
+        )
+        return (ended - began).total_seconds()
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Record":
+        if stored["format"] != FORMAT:
+            raise ValueError(f"it has format {stored['format']}, which needs a newer bootstrap")
+        tasks = [TaskRecord(**known(TaskRecord, task)) for task in stored["tasks"]]
+        return cls(**known(cls, stored) | {"tasks": tasks})
+
+
+def known(kind: Any, stored: Json) -> Json:
+    """The keys that this release knows: a later one may add others within the same format."""
+    return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+
+
+def new_id() -> str:
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

@@ -1,0 +1,51 @@
+"""Brings a finished run's output here, and puts its ending into words."""
+
+from dataclasses import replace
+
+from bootstrap.errors import BootstrapError
+from bootstrap.events import Listener, Notice, Phase
+from bootstrap.hosts.protocol import Hosts
+from bootstrap.run.folder import RunFolder
+from bootstrap.run.hints import hint, last_lines
+from bootstrap.run.ledger import Entry
+from bootstrap.run.policy import End
+from bootstrap.run.record import Record, now
+
+
+def collect(hosts: Hosts, entry: Entry, folder: RunFolder, on_event: Listener) -> None:
+    on_event(Phase("Collecting the results"))
+    folder.create()
+    hosts.collect(entry.leader, folder.output, is_final=True)
+
+
+def with_metrics(record: Record, folder: RunFolder, on_event: Listener) -> Record:
+    try:
+        return replace(record, metrics=folder.metrics())
+    except (ValueError, OSError, RecursionError) as error:
+        on_event(Notice(f"metrics.json is left out of the record: {error}."))
+        return record
+
+
+def ended(record: Record, end: End, folder: RunFolder) -> Record:
+    message, remedy = end.message, end.remedy
+    if end.culprit:
+        log = folder.tail(end.culprit)
+        code = next((task.exit_code for task in record.tasks if task.task == end.culprit), None)
+        message += last_lines(log)
+        remedy = (
+            remedy or hint(log, code) or f"All of its log is in {folder.log_path(end.culprit)}."
+        )
+    error = {"message": message, "remedy": remedy} if end.state in ("failed", "stopped") else None
+    return replace(record, state=end.state, error=error, ended=now())
+
+
+def not_saved(record: Record, folder: RunFolder, error: OSError) -> BootstrapError:
+    message = (
+        f"The run {record.state}, but {folder.path} cannot hold its results: {error.strerror}."
+    )
+    if record.namespace is None:
+        return BootstrapError(message, "Free some space, or choose another --runs-dir.")
+    return BootstrapError(
+        f"{message} They are still in the pod.",
+        "Free some space or choose another --runs-dir, then run `bootstrap attach`.",
+    )

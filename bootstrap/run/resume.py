@@ -1,0 +1,80 @@
+"""Which settings a run records, and how a later run takes them up again."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, Notice
+from bootstrap.plan.conflicts import NAMED_DATA, in_project, is_on_volume
+from bootstrap.plan.names import Json
+from bootstrap.plan.settings import OPTIONS, RUN, WHERE, Settings
+from bootstrap.plan.sources import checked, task_environment
+from bootstrap.run.folder import RunFolder, find_run
+from bootstrap.run.record import Record
+
+DEFAULTS = Settings()
+NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label")
+PROGRAM = ("script", "command", "file")
+CLUSTER = ("namespace", "context", "kubeconfig", "image")
+
+
+def recorded(settings: Settings) -> Json:
+    """Those that differ from the default, with whole paths, and of --env only the names."""
+    kept = {
+        name: getattr(settings, name)
+        for name in [*OPTIONS, "args"]
+        if getattr(settings, name) != getattr(DEFAULTS, name) and name not in NOT_RECORDED
+    }
+    for name in kept.keys() & {"script", "requirements"}:
+        kept[name] = os.path.abspath(in_project(settings, kept[name]))
+    for name in kept.keys() & {"code", "file", "env_file", "kubeconfig", "data"}:
+        if name != "data" or not (kept[name] in NAMED_DATA or is_on_volume(settings, kept[name])):
+            kept[name] = os.path.abspath(kept[name])
+    if settings.env:
+        kept["env_names"] = [pair.partition("=")[0] for pair in settings.env]
+    return {name: list(each) if isinstance(each, tuple) else each for name, each in kept.items()}
+
+
+def recalled(record: Record) -> Settings:
+    stored = {name: each for name, each in record.settings.items() if name in {*OPTIONS, "args"}}
+    return replace(DEFAULTS, **stored)
+
+
+def resumed(settings: Settings, on_event: Listener) -> tuple[Settings, Record]:
+    """The earlier run's settings, under the ones that were given now."""
+    earlier = find_run(settings.runs_dir, settings.resume or "last")
+    old = recalled(earlier)
+
+    def is_given(name: str) -> bool:
+        is_outranked = name in settings.ambient and OPTIONS[name].group != WHERE
+        return getattr(settings, name) != getattr(DEFAULTS, name) and not is_outranked
+
+    inherited = {
+        name: getattr(old, name)
+        for name, option in OPTIONS.items()
+        if name in earlier.settings and option.group != RUN and not is_given(name)
+    }
+    if is_given("script") or is_given("command"):
+        inherited = {name: each for name, each in inherited.items() if name not in PROGRAM[:2]}
+    if any(map(is_given, CLUSTER)):
+        inherited.pop("local", None)
+    merged = replace(settings, **inherited, resume=None)
+    # The bundled trainer takes the last of a repeated flag. Another's arguments we cannot merge.
+    args = [*old.args, *settings.args] if merged.uses_bundled_trainer else settings.args or old.args
+    merged = checked(replace(merged, args=args))
+    if lacking := set(earlier.settings.get("env_names", ())) - task_environment(merged).keys():
+        names = ", ".join(sorted(lacking))
+        on_event(Notice(f"Values of --env are never recorded. Give {names} again if it is needed."))
+    return replace(merged, resume=earlier.id), earlier
+
+
+def inherit_output(earlier: Record, folder: RunFolder) -> None:
+    source = RunFolder(Path(earlier.dir)).output
+    try:
+        if source.is_dir():
+            shutil.copytree(source, folder.output, dirs_exist_ok=True)
+        (folder.output / "metrics.json").unlink(missing_ok=True)  # they are the earlier run's
+    except OSError as error:
+        raise InputError(f"Cannot copy {source}: {error}.", "Check the free space.") from None

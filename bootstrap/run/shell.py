@@ -1,0 +1,72 @@
+"""`shell`: joins a command in a task's pod to streams on this machine."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from typing import BinaryIO
+
+from bootstrap.errors import ClusterError
+from bootstrap.events import ignore
+from bootstrap.kube.errors import StreamBroken
+from bootstrap.kube.exec import STDOUT, Exec
+from bootstrap.plan.names import WORK_DIR
+from bootstrap.plan.settings import Settings
+from bootstrap.run.logs import known_task
+from bootstrap.run.remote import visit
+
+BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
+IN_CODE_FOLDER = ["sh", "-c", f'cd {WORK_DIR}/code 2>/dev/null; exec "$@"', "sh"]
+
+
+def shell(
+    settings: Settings,
+    task: str,
+    command: Sequence[str] = (),
+    *,
+    stdout: BinaryIO,
+    stderr: BinaryIO,
+    read_input: Callable[[], bytes] = bytes,
+    terminal_size: Callable[[], tuple[int, int]] | None = None,
+) -> int:
+    """Run a command, or a shell, and return its exit code. `read_input` gives b"" at its end."""
+    with open_shell(settings, task, command, tty=terminal_size is not None) as session:
+        arguments = (session, read_input, terminal_size)
+        threading.Thread(target=pass_input, args=arguments, daemon=True).start()
+        for channel, data in session.output():
+            stream = stdout if channel == STDOUT else stderr
+            stream.write(data)
+            stream.flush()
+        if session.exit_code is None:
+            raise StreamBroken(f"The connection to the pod {session.pod} was cut.")
+        return session.exit_code
+
+
+def pass_input(
+    session: Exec,
+    read_input: Callable[[], bytes],
+    terminal_size: Callable[[], tuple[int, int]] | None,
+) -> None:
+    size = None
+    with contextlib.suppress(StreamBroken):
+        while True:
+            if terminal_size and size != terminal_size():
+                size = terminal_size()
+                session.resize(*size)
+            if not (data := read_input()):
+                return session.close_stdin()
+            session.write(data)
+    return None
+
+
+def open_shell(settings: Settings, task: str, command: Sequence[str], tty: bool) -> Exec:
+    with visit(settings, ignore) as remote:
+        pods = {pod.task: pod for pod in remote.pods() if pod.task}
+        if not pods:
+            raise ClusterError(
+                f"The cluster {remote.name} has no pods with tasks.",
+                remote.other_names() or "Make them with `bootstrap up --no-run`.",
+            )
+        pod, argv = pods[known_task(task, pods)], [*IN_CODE_FOLDER, *(command or BEST_SHELL)]
+        session = Exec(remote.api, pod.name, argv, silence=15, stdin=True, tty=tty)
+        session.wait_for_ever()
+        return session
