@@ -13,6 +13,7 @@ CLASSIC_HOSTS = {"ps": ["localhost:2222"], "worker": ["localhost:2223", "localho
 TRAINING_JOBS = ("chief", "master", "worker")
 SWITCHES = {
     "sync_replicas": "average the workers' gradients before each update",
+    "pack_variables": "keep all weights in one flat variable on the first PS, which is faster",
     "existing_servers": "use TensorFlow servers that already listen at the hosts",
     "download_only": "download MNIST to --data_dir, then exit",
 }

@@ -25,6 +25,15 @@ def make_variable(name: str, value: Any, trainable: bool = True) -> Any:
     return tf.Variable(value, name=name, trainable=trainable, use_resource=False)
 
 
+def packed_variable(initial: Tensors) -> Tensors:
+    """Views of one flat variable: a step then fetches one tensor, and sends back one."""
+    flat = tf.concat([tf.reshape(value, [-1]) for value in initial.values()], 0)
+    with tf.device("/job:ps/task:0"):  # beside the global step, so that a step visits one PS
+        packed = make_variable("packed", flat)
+    parts = tf.split(packed, [value.shape.num_elements() for value in initial.values()])
+    return {name: tf.reshape(part, initial[name].shape) for name, part in zip(initial, parts)}
+
+
 def predict(images: Any, weights: Tensors) -> Any:
     """The logits for a batch of images, whose pixels run from 0 to 1."""
     hidden = tf.nn.relu(tf.nn.xw_plus_b(images, weights["hid_w"], weights["hid_b"]))
@@ -32,10 +41,13 @@ def predict(images: Any, weights: Tensors) -> Any:
 
 
 class Model:
-    def __init__(self, hidden_units: int, seed: int) -> None:
+    def __init__(self, hidden_units: int, seed: int, is_packed: bool = False) -> None:
         self.global_step = make_variable("global_step", tf.constant(0, tf.int64), trainable=False)
         initial = initial_weights(hidden_units, seed)
-        self.weights = {name: make_variable(name, value) for name, value in initial.items()}
+        if is_packed:
+            self.weights = packed_variable(initial)
+        else:
+            self.weights = {name: make_variable(name, value) for name, value in initial.items()}
 
         self.images = tf.placeholder(tf.uint8, [None, PIXELS])
         self.labels = tf.placeholder(tf.int32, [None])

@@ -34,7 +34,7 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
     # The device setter deals the variables to the PS in turn. All else stays on this worker.
     device = choose_device(flags, task)
     with tf.device(tf.train.replica_device_setter(len(task.cluster["ps"]), worker_device=device)):
-        model = Model(flags.hidden_units, flags.seed)
+        model = Model(flags.hidden_units, flags.seed, flags.pack_variables)
         updates = (SyncUpdates if flags.sync_replicas else AsyncUpdates)(flags, task, model)
     meeting = Meeting(task)
     chief = Chief(flags, task, model) if task.is_chief else None

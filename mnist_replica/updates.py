@@ -8,6 +8,7 @@ import contextlib
 import threading
 from typing import Any
 
+from mnist_replica.adam import Adam
 from mnist_replica.flags import Task
 from mnist_replica.model import Model
 from mnist_replica.tf1 import tf
@@ -19,10 +20,7 @@ class AsyncUpdates:
     def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
         self._train_steps: int = flags.train_steps
         self._rank, self._workers = task.rank, len(task.replicas)
-        update = tf.train.AdamOptimizer(flags.learning_rate).minimize(model.loss)
-        with tf.control_dependencies([update]), tf.colocate_with(model.global_step):
-            # Adds one and reads in a single move, so no two workers get the same number.
-            self.step = model.global_step.count_up_to(tf.int64.max) + 1
+        self.step = Adam(flags.learning_rate).minimize(model.loss, model.global_step)
 
     def lead(self, session: Any, first_step: int) -> None:
         """The chief has nothing to coordinate."""
@@ -48,7 +46,7 @@ class SyncUpdates:
         workers = len(task.replicas)
         needed = flags.replicas_to_aggregate or workers
         self._optimizer = tf.train.SyncReplicasOptimizer(
-            tf.train.AdamOptimizer(flags.learning_rate), needed, workers
+            Adam(flags.learning_rate), needed, workers
         )
         self.step = self._optimizer.minimize(model.loss, model.global_step)
         (self._apply_average,) = self._optimizer.get_chief_queue_runner().enqueue_ops

@@ -110,7 +110,7 @@ class Discovery:
                 time.sleep(0.5)
 
     def _clear_dead_nodes(self, pods: list[Pod]) -> None:
-        """The scheduler uses a dead node for most of a minute, and nobody there confirms a delete."""
+        """The scheduler uses a dead node for most of a minute, and it confirms no delete."""
         for pod in pods:
             if pod.is_deleted:
                 grace = pod.raw["metadata"].get("deletionGracePeriodSeconds", 0)

@@ -75,6 +75,10 @@ class Runner:
         manifest = {name: (digest, mtime) for name, (digest, mtime) in json.loads(uploaded).items()}
         return Inventory(json.loads(image), manifest, parse_files(files))
 
+    def image_facts(self) -> Json:
+        """What `install` found out, without changing anything."""
+        return dict(json.loads(self._ask("cat", f"{WORK_DIR}/image.facts")))
+
     def receive(self, archive: Archive) -> None:
         self._ask("receive", archive.size, stdin=archive)
 

@@ -1,5 +1,6 @@
 """Requests to one namespace, with the one retry policy that they all share."""
 
+import copy
 import json
 import ssl
 import time
@@ -10,7 +11,7 @@ from urllib.parse import urlencode
 import urllib3
 import websocket
 
-from bootstrap.kube.credentials import Credentials
+from bootstrap.kube.credentials import Credentials, Trust
 from bootstrap.kube.errors import Refused, StreamBroken, Unreachable
 from bootstrap.plan.names import Json
 from bootstrap.plan.settings import Settings
@@ -40,6 +41,16 @@ class Api:
         """For how many seconds a call is tried again. A supervisor raises it."""
         self.troubled_at = 0.0
         """When the server last failed us. A pod's silence until then is not the pod's fault."""
+
+    @property
+    def trust(self) -> Trust:
+        return self._credentials.trust()
+
+    def within(self, namespace: str) -> "Api":
+        """The same connections, for another namespace."""
+        other = copy.copy(self)
+        other.namespace = namespace
+        return other
 
     def path(self, kind: str, name: str = "") -> str:
         plural = "networkpolicies" if kind == "NetworkPolicy" else kind.lower() + "s"

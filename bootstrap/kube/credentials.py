@@ -5,7 +5,7 @@ import os
 import ssl
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from kubernetes import client, config
@@ -27,6 +27,14 @@ BAD_KUBECONFIG = (
 )
 
 logging.getLogger("websocket").addHandler(logging.NullHandler())
+
+
+class Trust(NamedTuple):
+    """How the server is recognised."""
+
+    authority: bytes
+    server_name: str | None
+    is_verified: bool
 
 
 class Credentials:
@@ -75,6 +83,11 @@ class Credentials:
         if self._settings.cert_file:
             tls.load_cert_chain(self._settings.cert_file, self._settings.key_file)
         return tls
+
+    def trust(self) -> Trust:
+        settings = self._settings
+        authority = Path(settings.ssl_ca_cert).read_bytes() if settings.ssl_ca_cert else b""
+        return Trust(authority, settings.tls_server_name, settings.verify_ssl)
 
     def headers(self) -> dict[str, str]:
         with self._lock:  # asking for the token renews one that has expired

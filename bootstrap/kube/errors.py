@@ -18,10 +18,10 @@ REMEDIES = {
     r"violates PodSecurity": "Drop --run-as-root, or whatever in the TFJob file asks for more "
     "rights, or use a namespace whose Pod Security level allows it.",
     r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or drop it.",
-    r"service ?account \S+ not found": "Create that ServiceAccount, or drop it from the TFJob file.",
+    r"service ?account \S+ not found": "Create that ServiceAccount, or drop it from the file.",
     r"field not declared in schema|unknown field": "Mend that field in the TFJob file.",
-    r"cannot (\w+) resource \"([\w/]+)\"": "You lack the right to {0} {1}. Check that the namespace "
-    "exists and is yours (-n), or ask for the `edit` role in it.",
+    r"cannot (\w+) resource \"([\w/]+)\"": "You lack the right to {0} {1}. Check that the "
+    "namespace exists and is yours (-n), or ask for the `edit` role in it.",
     r"Unauthorized": "The credentials have expired or are wrong: log in again, or ask for a new "
     "kubeconfig.",
 }

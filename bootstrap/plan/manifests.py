@@ -75,7 +75,7 @@ def service(name: str, component: str, port: int, **exposure: str) -> Json:
 
 
 def network_policy(name: str) -> Json:
-    """TensorFlow's port runs any graph that it is sent, so only the cluster's own tasks may call."""
+    """TensorFlow's port runs any graph that it is sent, so only our own tasks may call."""
 
     def tasks() -> Json:
         is_task = {"key": COMPONENT, "operator": "In", "values": list(ROLES)}

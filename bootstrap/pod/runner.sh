@@ -75,8 +75,8 @@ seed() {
 # Every process that a task has made, even one that left its session. The preloader lives on.
 task_processes() {
   preloader=$(cat $root/preloader.pid 2>/dev/null)
-  grep -l -s $mark /proc/[0-9]*/environ | while IFS=/ read -r _ _ pid _; do
-    [ "$pid" = "$preloader" ] || echo "$pid"
+  grep -l -s $mark /proc/[0-9]*/environ | while IFS=/ read -r _ _ number _; do
+    [ "$number" = "$preloader" ] || echo "$number"
   done
 }
 

@@ -100,7 +100,7 @@ class Attempt:
                 context.payload = gather_payload(recalled(entry.record), self._say)
             except BootstrapError as error:
                 raise BootstrapError(
-                    f"No pod has the run's code and data, and neither has this machine: {error.message}",
+                    f"No pod has the run's code and data, nor has this machine: {error.message}",
                     "Run `bootstrap up --resume` where they are.",
                 ) from None
             if context.payload.digest != entry.payload_digest:
@@ -168,7 +168,8 @@ class Attempt:
                 f"{seen.task} cannot compute on its GPU.{last_lines(log)}", GPU_REMEDY
             )
         return BootstrapError(
-            f"The {step} step failed on {seen.task} with exit code {seen.exit_code}.{last_lines(log)}",
+            f"The {step} step failed on {seen.task} with exit code {seen.exit_code}."
+            + last_lines(log),
             PIP_REMEDY if step == "requirements" else hint(log, seen.exit_code),
         )
 

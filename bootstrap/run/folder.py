@@ -82,7 +82,7 @@ class RunFolder:
             return ""
 
     def open_log(self, place: Place, step: str) -> "LogCopy":
-        """A task's log here is those of its pods, one after another: find where this pod's starts."""
+        """A task's log is those of its pods, one after another: find where this pod's starts."""
         path, index = self.log_path(place.task, step), self.path / "logs" / ".starts.json"
         with self._lock:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,7 @@ HINTS = {
     r"No module named '?tensorflow'?$": (
         f"The image has no TensorFlow. Use --image {DEFAULT_IMAGE}, or add it to --requirements."
     ),
-    r"No module named": "Add that package with --requirements FILE, or your modules with --code DIR.",
+    r"No module named": "Add a package with --requirements FILE, or your modules with --code DIR.",
     r"TRAIN_DIR is not writable|Permission denied|Read-only file system": (
         "Tasks run as user 1000, and some volumes (hostPath, NFS) ignore fsGroup. Make the folder "
         "writable for that user (chown 1000, or chmod 777), or pass --run-as-root."

@@ -159,7 +159,7 @@ def secret_values(api: Api, name: str) -> dict[str, str]:
     if secret is None:
         raise ClusterError(
             f"There is no Secret {name} in the namespace {api.namespace}.",
-            f"Make it: kubectl -n {api.namespace} create secret generic {name} --from-env-file FILE",
+            f"Make it: kubectl -n {api.namespace} create secret generic {name} ...",
         )
     return {
         key: base64.b64decode(value).decode(errors="surrogateescape")

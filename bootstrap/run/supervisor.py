@@ -174,7 +174,7 @@ class Supervisor:
             for_each(self._hosts.discard, silent)
 
     def _stop_tasks(self) -> list[Place]:
-        """End every process, and note how each task ended. Returns the hosts that did not answer."""
+        """End every process, and note how each task ended. Returns the silent hosts."""
         entry, monitor = self._lease.entry, self._attempt.monitor
         losses = {seen.task: seen.loss for seen in monitor.observe()} if monitor else {}
 

@@ -1,0 +1,45 @@
+import os
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import bootstrap
+from bootstrap.cli.options import command
+from bootstrap.cli.terminal import begin
+from bootstrap.tools.package import BUILDERS
+from bootstrap.tools.serving import SERVING_IMAGE
+
+
+@command(["runs_dir", "json"])
+@click.argument("run")
+@click.option("--tag", required=True, metavar="NAME:VERSION", help="The new image.")
+@click.option("--base", default=SERVING_IMAGE, metavar="IMAGE", help=f"[{SERVING_IMAGE}]")
+@click.option("--out", type=click.Path(), metavar="DIR", help="Only write the build context.")
+@click.option(
+    "--builder",
+    type=click.Choice(list(BUILDERS), case_sensitive=False),
+    help="[the first that answers]",
+)
+def package(
+    run: str, tag: str, base: str, out: str | None, builder: str | None, **flags: Any
+) -> None:
+    """Build an image of a run's model on TensorFlow Serving. RUN is an id, a label or `last`.
+
+    \b
+    Example:
+      bootstrap package last --tag mnist:1
+    """
+    settings, terminal = begin(flags)
+    made = bootstrap.package(
+        settings, run, terminal.plain, tag=tag, base=base, out=out, builder=builder
+    )
+    if out:
+        terminal.say(
+            f"Wrote {out}. Build it with `docker build -t {tag} {out}`, "
+            f"and serve it with `kubectl apply -f {os.path.join(out, 'serving.yaml')}`."
+        )
+    else:
+        terminal.say(f"Built {tag} from the run {made.run}, with {made.builder}.")
+        terminal.say(f"It answers at /v1/models/{made.model_name}:predict on port 8501.")
+    terminal.result(asdict(made))

@@ -1,0 +1,32 @@
+"""What pods ask for, in numbers."""
+
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+
+from kubernetes.utils import parse_quantity
+
+from bootstrap.plan.names import Json
+
+
+def amount(quantity: object) -> int:
+    """In thousandths, which keeps millicores whole."""
+    return int(Decimal(parse_quantity(str(quantity))) * 1000)
+
+
+def demand(pod_specs: Iterable[Json]) -> Counter[str]:
+    """By the names that a ResourceQuota uses: pods, requests.cpu, limits.memory and so on."""
+    total: Counter[str] = Counter()
+    for spec in pod_specs:
+        total["pods"] += amount(1)
+        for container in spec["containers"]:
+            limits = container.get("resources", {}).get("limits", {})
+            requests = limits | container.get("resources", {}).get("requests", {})
+            total.update({f"limits.{name}": amount(each) for name, each in limits.items()})
+            total.update({f"requests.{name}": amount(each) for name, each in requests.items()})
+    return total
+
+
+def readable(name: str, thousandths: int) -> str:
+    is_bytes = "memory" in name or "storage" in name
+    return f"{thousandths / 1000 / 2**20:.0f}Mi" if is_bytes else f"{thousandths / 1000:g}"

@@ -1,0 +1,122 @@
+"""Deploys a web app beside the tasks, and forwards a port on this machine to it."""
+
+import base64
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from bootstrap.errors import ClusterError, InputError
+from bootstrap.events import Listener, Notice, Phase, ignore
+from bootstrap.hosts import objects
+from bootstrap.hosts.discovery import Discovery
+from bootstrap.kube.api import Api
+from bootstrap.kube.forward import LOOPBACK, forward, listen
+from bootstrap.kube.pods import Pod
+from bootstrap.kube.watch import PodWatch
+from bootstrap.plan import values
+from bootstrap.plan.apps import JUPYTER_PORT, SERVICE_TYPES, notebook_app
+from bootstrap.plan.manifests import app_manifests, header, template_hash
+from bootstrap.plan.names import Json, labels, selector
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.sources import checked
+from bootstrap.plan.specs import App, Slots
+from bootstrap.run.remote import WHERE_OPTIONS, Remote, visit
+from bootstrap.run.resume import recalled
+
+APP_OPTIONS = ["image", "pull_secret", "run_as_root", "volume", "start_timeout"]
+LISTEN_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Site:
+    """A web app that answers for as long as its `with` block lasts."""
+
+    url: str
+    token: str | None = field(default=None, repr=False)
+    node_port: int | None = None
+
+
+@contextlib.contextmanager
+def notebook(
+    settings: Settings, on_event: Listener = ignore, *, port: int = JUPYTER_PORT, service: str = ""
+) -> Iterator[Site]:
+    """Jupyter in the cluster, on the volumes of `settings` or else of the last run."""
+    kind = service_type(service)
+    with visit(settings, on_event) as remote:
+        settings = like_last_run(checked(settings, [*WHERE_OPTIONS, *APP_OPTIONS]), remote)
+        if not settings.volume:
+            on_event(Notice("With no --volume, the notebooks are lost when this pod is deleted."))
+        if kind != "ClusterIP":
+            on_event(Notice(f"This {kind} has no TLS: the token crosses the network in the clear."))
+        secret = header("v1", "Secret", f"{remote.name}-notebook", labels(remote.name, "notebook"))
+        found = remote.api.get("Secret", secret["metadata"]["name"])
+        stored = (found or {}).get("data", {}).get("token", "")
+        token = base64.b64decode(stored).decode() or secrets.token_hex(24)
+        secret["stringData"] = {"token": token}
+        with serve(remote, "notebook", notebook_app(settings, kind), port, [secret]) as site:
+            yield replace(site, token=token)
+
+
+def service_type(text: str) -> str:
+    try:
+        return values.one_of(*SERVICE_TYPES)(text or SERVICE_TYPES[0])
+    except ValueError as expected:
+        raise InputError(f"--service cannot be {text!r}.", f"Give {expected}.") from None
+
+
+def like_last_run(settings: Settings, remote: Remote) -> Settings:
+    entry = remote.ledger.read()
+    last = recalled(entry.record) if entry else Settings()
+    unset = [name for name in [*APP_OPTIONS, "train_dir"] if not getattr(settings, name)]
+    return replace(settings, **{name: getattr(last, name) for name in unset})
+
+
+@contextlib.contextmanager
+def serve(
+    remote: Remote, component: str, app: App, port: int, extras: Sequence[Json] = ()
+) -> Iterator[Site]:
+    api, own = remote.api, labels(remote.name, component)
+    wanted = [*extras, *app_manifests(remote.name, component, app)]
+    with listen(port) as listener, contextlib.closing(PodWatch(api, selector(own))) as watch:
+        objects.check_names_are_free(api, remote.name, wanted)
+        remote.narrator(Phase("Deploying", f"{remote.name}-{component}"))
+        layout = {component: Slots(1, app.port, template_hash(app))}
+        timeout = remote.settings.start_timeout
+        try:
+            objects.apply_all(api, wanted)
+            discovery = Discovery(
+                api, watch, remote.name, layout, remote.narrator, start_timeout=timeout
+            )
+            (pod,) = discovery.wait(ready=lambda _: None, check=lambda: None)
+            await_listening(api, pod, component)
+        except ClusterError:
+            objects.delete_all(api, wanted)
+            raise
+        exposed = api.get("Service", f"{remote.name}-{component}") or {"spec": {"ports": [{}]}}
+        with forward(listener, api, lambda: running_pod(watch), app.port):
+            url = f"http://{LOOPBACK}:{listener.server_address[1]}/"
+            yield Site(url, node_port=exposed["spec"]["ports"][0].get("nodePort"))
+
+
+def await_listening(api: Api, pod: Pod, component: str) -> None:
+    deadline = time.monotonic() + LISTEN_SECONDS
+    while pod.condition("Ready").get("status") != "True":
+        ends = (pod.container.get(key, {}).get("terminated") for key in ("state", "lastState"))
+        ended = next(filter(None, ends), None)
+        if ended or time.monotonic() > deadline:
+            words = (ended or {}).get("message", "it never listened on its port").strip()
+            raise ClusterError(
+                f"The {component} in {pod.image} does not start: {words}",
+                "Name an image that has it with --image.",
+            )
+        time.sleep(0.3)
+        pod = Pod(api.get("Pod", pod.name) or pod.raw)
+
+
+def running_pod(watch: PodWatch) -> str:
+    for pod in map(Pod, watch.pods().values()):
+        if pod.is_running:
+            return pod.name
+    raise ClusterError("The app has no running pod.")

@@ -1,0 +1,6 @@
+"""`doctor`: asks ahead of time what `up` would find out, and changes nothing."""
+
+from bootstrap.tools.doctor.check import Check
+from bootstrap.tools.doctor.examination import doctor
+
+__all__ = ["Check", "doctor"]

@@ -1,0 +1,208 @@
+"""The checks that any member of a namespace may make."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bootstrap.errors import ClusterError
+from bootstrap.events import Listener, ignore
+from bootstrap.hosts import objects
+from bootstrap.hosts.obstacles import check_image
+from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.runner import Runner
+from bootstrap.kube.errors import Refused, remedy_for
+from bootstrap.kube.quantities import amount, demand, readable
+from bootstrap.plan.manifests import deployment, manifests
+from bootstrap.plan.names import Json
+from bootstrap.plan.planning import Plan, make_job, make_plan
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.sources import checked, task_environment
+from bootstrap.plan.specs import Job
+from bootstrap.plan.templates import main_container
+from bootstrap.run.inputs import gather_payload
+from bootstrap.run.ledger import secret_values
+from bootstrap.run.narrator import Narrator
+from bootstrap.run.remote import Remote
+from bootstrap.run.status import truth
+from bootstrap.tools.doctor.check import Check
+from bootstrap.tools.doctor.nodes import node_checks
+
+RIGHTS = {
+    "apps/deployments": "get list create patch delete",
+    "apps/replicasets": "list",
+    "/services": "get list create patch delete",
+    "/configmaps": "get list create update delete",
+    "/secrets": "get list create patch delete",
+    "/pods": "list watch patch delete",
+    "/pods/exec": "get create",
+    "networking.k8s.io/networkpolicies": "get list create patch delete",
+}
+
+
+def doctor(settings: Settings, on_event: Listener = ignore) -> list[Check]:
+    """One row for each check. Bad settings are raised, as `up` raises them."""
+    plan = make_plan(checked(settings), on_event)
+    job = make_job(plan, on_event)
+    task_environment(plan.settings)
+    files = gather_payload(plan.settings, on_event).files
+    size = sum(file.size for file in files.values()) / 1e6
+    checks = [Check("code and data", "ok", f"{len(files)} files, {size:.1f} MB")]
+    if plan.settings.local:
+        if importlib.util.find_spec("tensorflow"):
+            return [*checks, Check("TensorFlow", "ok", "it is installed here")]
+        remedy = 'In the checkout, run: pip install ".[tensorflow]"'
+        return [*checks, Check("TensorFlow", "failed", "it is not installed here", remedy)]
+    try:
+        remote = Remote(plan.settings, Narrator(on_event))
+        version = remote.api.call("GET", "/version").get("gitVersion")
+    except ClusterError as error:
+        return [*checks, Check("API server", "failed", error.message, error.remedy)]
+    checks.append(Check("API server", "ok", f"Kubernetes {version} at {remote.api.server}"))
+    return [*checks, *Examination(remote, plan, job).checks()]
+
+
+def outcome(name: str, examine: Callable[[], str]) -> Check:
+    try:
+        return Check(name, "ok", examine())
+    except Unseen as unseen:
+        return Check(name, "unknown", str(unseen))
+    except ClusterError as error:
+        if isinstance(error, Refused) and error.status == 403 and "cannot " in error.words:
+            return Check(name, "unknown", error.words)  # the row on rights says if that matters
+        return Check(name, "failed", error.message, error.remedy)
+
+
+class Unseen(Exception):
+    """It cannot be told without changing something."""
+
+
+@dataclass
+class Examination:
+    remote: Remote
+    plan: Plan
+    job: Job
+
+    def __post_init__(self) -> None:
+        self._api, self._name = self.remote.api, self.remote.name
+        self._specs = {
+            name: role.template["spec"] for name, role in self.plan.cluster.roles.items()
+        }
+        self._admitted: dict[str, Json] = {}
+
+    def checks(self) -> Iterator[Check]:
+        for name, examine in ("namespace", self._namespace), ("rights", self._rights):
+            yield (check := outcome(name, examine))
+            if check.result == "failed":
+                return  # every other check would only repeat it
+        yield outcome("names", self._names)
+        yield outcome("admission", self._admission)
+        yield outcome("quota", self._quota)
+        yield outcome("claims and secrets", self._references)
+        yield outcome("image", self._images)
+        yield from node_checks(self._api, self.plan, self.job)
+
+    def _namespace(self) -> str:
+        if not self._api.get("Namespace", self._api.namespace):
+            words = f'namespaces "{self._api.namespace}" not found'
+            raise ClusterError(words, remedy_for(words))
+        return self._api.namespace
+
+    def _rights(self) -> str:
+        wanted = [(verb, path) for path, verbs in RIGHTS.items() for verb in verbs.split()]
+        answers = for_each(self._is_allowed, wanted)
+        lacking = [
+            right for right, is_allowed in zip(wanted, answers, strict=True) if not is_allowed
+        ]
+        is_owners = all(
+            "networkpolicies" in path and verb not in "get list" for verb, path in lacking
+        )
+        if lacking and not (is_owners and objects.is_fenced(self._api)):
+            listed = ", ".join(f"{verb} {path.partition('/')[2]}" for verb, path in lacking[:8])
+            raise ClusterError(
+                f"You may not {listed}" + ", and more" * (len(lacking) > 8),
+                f"Check that the namespace {self._api.namespace} exists and is yours (-n), "
+                "or ask for the `edit` role in it.",
+            )
+        return "all that `up` and `down` use"
+
+    def _is_allowed(self, right: tuple[str, str]) -> bool:
+        attributes = dict(
+            zip(("group", "resource", "subresource"), right[1].split("/"), strict=False)
+        )
+        attributes |= {"verb": right[0], "namespace": self._api.namespace}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+        answer = self._api.create(review | {"spec": {"resourceAttributes": attributes}})
+        return bool(answer["status"]["allowed"])
+
+    def _names(self) -> str:
+        objects.check_names_are_free(self._api, self._name, manifests(self.plan.cluster))
+        entry = self.remote.ledger.read()
+        if entry and truth(self.remote, entry).is_live:
+            raise ClusterError(
+                f"The run {entry.record.id} is live.", "Use `bootstrap stop`, or another --name."
+            )
+        return f"{self._name}-* are free, or ours"
+
+    def _admission(self) -> str:
+        for name, role in self.plan.cluster.roles.items():
+            template = deployment(self._name, name, role)["spec"]["template"]
+            metadata = template["metadata"] | {"generateName": f"{self._name}-{name}-"}
+            pod = {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": metadata,
+                "spec": template["spec"],
+            }
+            try:
+                answer = self._api.create(pod, dryRun="All", fieldValidation="Strict")
+                self._admitted[name] = answer["spec"]  # with a LimitRange's defaults
+            except Refused as refusal:
+                if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
+                    raise
+        return "Pod Security, LimitRange and RuntimeClass accept the pods"
+
+    def _quota(self) -> str:
+        roles = self.plan.cluster.roles
+        specs = self._specs | self._admitted
+        needed = demand(specs[name] for name, role in roles.items() for _ in range(role.replicas))
+        held = demand(pod.raw["spec"] for pod in self.remote.pods())
+        quotas = self._api.find("ResourceQuota")
+        for quota in (each for each in quotas if not each["spec"].keys() - {"hard"}):
+            for key, hard in quota["spec"].get("hard", {}).items():
+                name = f"requests.{key}" if key in ("cpu", "memory") else key.removeprefix("count/")
+                used = amount(quota.get("status", {}).get("used", {}).get(key, 0))
+                free = amount(hard) - used + held[name]
+                if needed[name] > max(0, free):
+                    raise ClusterError(
+                        f"The job needs {key}={readable(name, needed[name])}, and the quota "
+                        f"{quota['metadata']['name']} leaves {readable(name, free)}.",
+                        remedy_for("exceeded quota"),
+                    )
+        return "the job fits" if quotas else "there is none"
+
+    def _references(self) -> str:
+        volumes = [volume for spec in self._specs.values() for volume in spec["volumes"]]
+        claims = {each.get("persistentVolumeClaim", {}).get("claimName") for each in volumes}
+        to_be_made = self.plan.cluster.claim and self.plan.cluster.claim[0]
+        for claim in sorted(claims - {None, to_be_made}):
+            if not self._api.get(objects.CLAIM, claim):
+                raise ClusterError(
+                    f"There is no claim {claim}.", "Make that claim, or add --create-volume SIZE."
+                )
+        for secret in filter(None, [*self.plan.settings.secret, self.plan.settings.pull_secret]):
+            secret_values(self._api, secret)
+        return "all that are named exist"
+
+    def _images(self) -> str:
+        pods = {pod.image: pod for pod in self.remote.pods() if pod.is_running and pod.task}
+        seen = set()
+        for name, role in self.plan.cluster.roles.items():
+            image = main_container(role.template)["image"]
+            if image not in pods:
+                raise Unseen(f"only a pod shows if {image} works: `up --no-run` tries it")
+            facts = Runner(self._api, pods[image].name).image_facts()
+            check_image(image, facts, self.job, name)
+            seen.add(
+                f"{image} has Python {facts.get('python')}, TensorFlow {facts.get('tensorflow')}"
+            )
+        return "; ".join(sorted(seen))

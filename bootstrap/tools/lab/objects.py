@@ -1,0 +1,88 @@
+"""The objects that make one student's place. Pure."""
+
+from dataclasses import dataclass
+
+from bootstrap.plan.manifests import header
+from bootstrap.plan.names import MANAGED_BY, Json
+from bootstrap.plan.templates import GPU_RESOURCE, SMALL_REQUESTS
+
+LAB_LABELS = {MANAGED_BY: "bootstrap-lab"}
+STUDENT = "bootstrap/student"
+# A student who could run a pod beside their own account could mint tokens that never expire.
+ACCOUNTS = "bootstrap-lab"
+RBAC = "rbac.authorization.k8s.io"
+OWN = ["get", "list", "watch", "create", "update", "patch", "delete"]
+READ = ["get", "list", "watch"]
+RULES = [
+    ("apps", ["deployments"], OWN),
+    ("apps", ["replicasets"], READ),
+    ("", ["services", "configmaps", "secrets", "persistentvolumeclaims"], OWN),
+    ("", ["pods"], [*READ, "patch", "delete"]),
+    ("", ["pods/exec", "pods/portforward"], ["get", "create"]),
+    ("", ["pods/log", "events", "resourcequotas"], READ),
+    # Policies only add to each other, so one of the student's own could open the fence.
+    ("networking.k8s.io", ["networkpolicies"], READ),
+]
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """One student's quota. The handout's largest job, with TensorBoard, has seven pods."""
+
+    cpu: str = "4"
+    memory: str = "10Gi"
+    gpus: int = 0
+
+
+USUAL_ALLOWANCE = Allowance()
+
+
+def namespace_of(student: str) -> str:
+    return f"lab-{student}"
+
+
+def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> list[Json]:
+    own, home = LAB_LABELS | {STUDENT: student}, namespace_of(student)
+
+    def inside(api_version: str, kind: str, name: str = "lab", namespace: str = home) -> Json:
+        manifest = header(api_version, kind, name, own)
+        manifest["metadata"]["namespace"] = namespace
+        return manifest
+
+    security = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    limits = {"type": "Container", "default": {"memory": "1Gi"}, "defaultRequest": SMALL_REQUESTS}
+    fence = {
+        "podSelector": {},
+        "policyTypes": ["Ingress"],
+        "ingress": [{"from": [{"podSelector": {}}]}],
+    }
+    rules = [
+        {"apiGroups": [group], "resources": kinds, "verbs": verbs} for group, kinds, verbs in RULES
+    ]
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "lab"},
+        "subjects": [{"kind": "ServiceAccount", "name": student, "namespace": ACCOUNTS}],
+    }
+    return [
+        header("v1", "Namespace", ACCOUNTS, LAB_LABELS),
+        header("v1", "Namespace", home, own | security),
+        inside("v1", "ResourceQuota") | {"spec": {"hard": hard_limits(allowance)}},
+        inside("v1", "LimitRange") | {"spec": {"limits": [limits]}},
+        inside("networking.k8s.io/v1", "NetworkPolicy") | {"spec": fence},
+        inside("v1", "ServiceAccount", student, ACCOUNTS) | {"automountServiceAccountToken": False},
+        inside(f"{RBAC}/v1", "Role") | {"rules": rules},
+        inside(f"{RBAC}/v1", "RoleBinding") | binding,
+    ]
+
+
+def hard_limits(allowance: Allowance) -> dict[str, str]:
+    return {
+        "pods": "16",
+        "requests.cpu": allowance.cpu,
+        "limits.memory": allowance.memory,
+        f"requests.{GPU_RESOURCE}": str(allowance.gpus),
+        "persistentvolumeclaims": "2",
+        "requests.storage": "20Gi",
+        "services.nodeports": "0",
+        "services.loadbalancers": "0",
+    }

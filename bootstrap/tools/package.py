@@ -1,0 +1,142 @@
+"""`package`: a run's SavedModel, as an image that serves it."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from bootstrap.errors import BootstrapError, InputError
+from bootstrap.events import Listener, Output, Phase, ignore, printable
+from bootstrap.plan import values
+from bootstrap.plan.manifests import to_yaml
+from bootstrap.plan.settings import Settings
+from bootstrap.run.folder import find_run
+from bootstrap.run.record import Record
+from bootstrap.tools import serving
+
+TAG = r"([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*:\w[\w.-]{0,127}"
+BUILDERS = {
+    "docker": (["info"], ["build"]),
+    "podman": (["info"], ["build"]),
+    "minikube": (["status"], ["image", "build"]),
+}
+"""For each program, the words that check that it works, and those that build."""
+CHECK_SECONDS, BUILD_SECONDS = 20, 30 * 60
+
+
+@dataclass(frozen=True)
+class Package:
+    tag: str
+    run: str
+    model_name: str
+    labels: dict[str, str]
+    builder: str | None = None
+    """None if only the context was written."""
+    context: str | None = None
+
+
+def package(
+    settings: Settings,
+    run: str,
+    on_event: Listener = ignore,
+    *,
+    tag: str,
+    base: str = serving.SERVING_IMAGE,
+    out: str | Path | None = None,
+    builder: str | None = None,
+) -> Package:
+    """Build the image, or with `out` only write its build context there."""
+    if not re.fullmatch(TAG, tag, re.ASCII):
+        raise InputError(
+            f"--tag cannot be {tag!r}.", "Give lower-case NAME:VERSION, as in mnist:1."
+        )
+    try:
+        base = values.image(base)
+    except ValueError as expected:
+        raise InputError(f"--base cannot be {base!r}.", f"Give {expected}.") from None
+    record = find_run(settings.runs_dir, run)
+    model, name = find_model(record), serving.model_name(tag)
+    labels = serving.image_labels(record, tag)
+    texts = {
+        "Dockerfile": serving.dockerfile(base, name, labels),
+        "serving.yaml": to_yaml(serving.serving_manifests(name, tag)),
+    }
+    if out:
+        write_context(Path(out), model, texts)
+        return Package(tag, record.id, name, labels, context=str(out))
+    builder = find_builder(builder)
+    with tempfile.TemporaryDirectory() as context:
+        write_context(Path(context), model, texts)
+        on_event(Phase("Building", f"{tag} with {builder}"))
+        build([builder, *BUILDERS[builder][1], "-t", tag, context], on_event)
+    return Package(tag, record.id, name, labels, builder)
+
+
+def find_model(record: Record) -> Path:
+    """The newest, as an Estimator exports several."""
+    found = list(Path(record.dir, "output").rglob("saved_model.pb"))
+    if record.state != "succeeded" or not found:
+        cause = "left no SavedModel" if record.state == "succeeded" else f"is {record.state}"
+        raise InputError(
+            f"The run {record.id} {cause}.",
+            "Name one that succeeded, and whose chief exported a SavedModel to $TRAIN_DIR.",
+        )
+    return max(found, key=lambda path: (path.stat().st_mtime, path)).parent
+
+
+def write_context(folder: Path, model: Path, texts: dict[str, str]) -> None:
+    dockerfile = folder / "Dockerfile"
+    is_ours = dockerfile.is_file() and dockerfile.read_bytes().startswith(
+        serving.FIRST_LINE.encode()
+    )
+    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not (is_ours or is_free) or folder.resolve().is_relative_to(model.resolve()):
+        raise InputError(f"{folder} holds other files.", "Name a new or empty folder with --out.")
+    shutil.rmtree(folder / "model", ignore_errors=True)
+    # Checkpoints may lie beside a SavedModel, and are no part of it.
+    for part in ["saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"]:
+        (folder / "model").mkdir(parents=True, exist_ok=True)
+        if (model / part).exists():
+            copy = shutil.copytree if (model / part).is_dir() else shutil.copyfile
+            copy(model / part, folder / "model" / part)
+    for path in [folder / "model", *(folder / "model").rglob("*")]:
+        path.chmod(0o755 if path.is_dir() else 0o644)  # the server does not run as root
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")
+
+
+def find_builder(wanted: str | None) -> str:
+    for name in [name for name in BUILDERS if wanted in (None, name) and shutil.which(name)]:
+        try:
+            check = [name, *BUILDERS[name][0]]
+            subprocess.run(check, capture_output=True, timeout=CHECK_SECONDS, check=True)
+            return name
+        except subprocess.SubprocessError:
+            continue
+    raise BootstrapError(
+        f"No engine answers here: tried {wanted or ', '.join(BUILDERS)}.",
+        "Start one, or write the build context with --out DIR and build it elsewhere.",
+    )
+
+
+def build(argv: list[str], on_event: Listener) -> None:
+    last_lines: deque[str] = deque(maxlen=5)
+    with subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        deadline = threading.Timer(BUILD_SECONDS, process.kill)
+        deadline.daemon = True
+        deadline.start()
+        for line in process.stdout or ():
+            last_lines.append(printable(line.rstrip()))
+            on_event(Output(argv[0], (last_lines[-1],)))
+        deadline.cancel()
+    if process.returncode:
+        raise BootstrapError(
+            f"{argv[0]} could not build the image: " + "\n".join(last_lines),
+            "Check that it can pull the base image, or name another with --base.",
+        )

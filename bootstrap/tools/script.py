@@ -1,0 +1,51 @@
+"""`render --script-out`: the by-hand procedure as a script, beside a folder of all it needs."""
+
+import shutil
+from pathlib import Path
+
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, Notice, ignore
+from bootstrap.hosts.runner import HELPERS
+from bootstrap.plan.manifests import manifests, to_yaml
+from bootstrap.plan.planning import make_job, make_plan
+from bootstrap.plan.procedure import HEADER, procedure
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.sources import checked
+from bootstrap.run.inputs import gather_payload
+
+
+def write_script(settings: Settings, file: str | Path, on_event: Listener = ignore) -> Path:
+    """Write the script, and return the folder of its manifests, code and data."""
+    script = Path(file)
+    folder = script.with_name(f"{script.stem}.files")
+    is_ours = {
+        script: script.is_file() and script.read_bytes().startswith(HEADER.encode()),
+        folder: (folder / "manifests.yaml").is_file(),
+    }
+    for path in (path for path in is_ours if path.exists() and not is_ours[path]):
+        raise InputError(f"{path} exists, and is not from --script-out.", "Choose another name.")
+    plan = make_plan(checked(settings), ignore)
+    job, payload = make_job(plan, on_event), gather_payload(plan.settings, on_event)
+    if settings.env or settings.env_file or settings.secret:
+        on_event(
+            Notice("The script leaves out --env, --env-file and --secret: they may be secret.")
+        )
+    sources = {
+        name: each.path
+        for name, each in payload.files.items()
+        if not each.path.resolve().is_relative_to(folder.resolve())
+    }
+    sources |= {
+        f"bin/{name}": HELPERS / name for name in ("server.py", "install.py", "check_gpu.py")
+    }
+    shutil.rmtree(folder, ignore_errors=True)
+    for part in "code", "data", "bin":
+        (folder / part).mkdir(parents=True)
+    (folder / "manifests.yaml").write_text(to_yaml(manifests(plan.cluster)), encoding="utf-8")
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, folder / name)
+    text = procedure(plan, job, folder.name)
+    script.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
+    script.chmod(0o755)
+    return folder
