@@ -5,7 +5,7 @@ from typing import Any, Iterable, Tuple
 from mnist_replica.tf1 import tf
 
 
-class Adam(tf.train.Optimizer):  # type: ignore[misc,name-defined]
+class Adam(tf.train.Optimizer):  # type: ignore[misc]
     """One AdamOptimizer for each variable, built on the PS that holds it.
 
     A single one keeps its rates on the worker and its step counts on one PS, and every step then

@@ -45,9 +45,7 @@ class SyncUpdates:
         self._train_steps: int = flags.train_steps
         workers = len(task.replicas)
         needed = flags.replicas_to_aggregate or workers
-        self._optimizer = tf.train.SyncReplicasOptimizer(
-            Adam(flags.learning_rate), needed, workers
-        )
+        self._optimizer = tf.train.SyncReplicasOptimizer(Adam(flags.learning_rate), needed, workers)
         self.step = self._optimizer.minimize(model.loss, model.global_step)
         (self._apply_average,) = self._optimizer.get_chief_queue_runner().enqueue_ops
         self._first_tokens = self._optimizer.get_init_tokens_op(max(0, needed - workers))

@@ -38,11 +38,8 @@ class Discovery:
         dead_nodes: set[str] | None = None,
     ) -> None:
         self._api, self._watch, self._name, self._layout = api, watch, name, layout
-        self._on_event, self._start_timeout, self._is_recovery = (
-            on_event,
-            start_timeout,
-            is_recovery,
-        )
+        self._on_event = on_event
+        self._start_timeout, self._is_recovery = start_timeout, is_recovery
         self._dead_nodes = set() if dead_nodes is None else dead_nodes
         self._began = self._surveyed_at = time.monotonic()
         self._first_seen: dict[object, float] = {}
@@ -179,7 +176,7 @@ class Discovery:
     def _events(self, pod: Pod) -> Iterator[Json]:
         """The pod's last event. One pod stands for all, which keeps the calls few."""
         try:
-            events = self._api.find("Event", fieldSelector=f"involvedObject.uid={pod.uid}")
+            events = self._api.find("Event", fields=f"involvedObject.uid={pod.uid}")
         except Refused:
             return
         yield from sorted(events, key=lambda event: event.get("lastTimestamp") or "")[-1:]
@@ -198,7 +195,7 @@ class Discovery:
 
 def assign_tasks(layout: Layout, pods: list[Pod]) -> dict[str, Pod]:
     """A pod keeps the task on its label; the others take the free ones."""
-    assigned = {}
+    assigned: dict[str, Pod] = {}
     for role, slots in layout.items():
         tasks = [f"{role}-{index}" for index in range(slots.replicas)]
         members = sorted((pod for pod in pods if pod.role == role), key=lambda pod: pod.name)

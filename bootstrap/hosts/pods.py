@@ -161,8 +161,7 @@ class PodHosts:
             )
         if pod.restarts == place.restarts and pod.is_running:
             return None
-        ends = (pod.container.get(key, {}).get("terminated") for key in ("state", "lastState"))
-        is_out_of_memory = next(filter(None, ends), {}).get("reason") == "OOMKilled"
+        is_out_of_memory = pod.last_end.get("reason") == "OOMKilled"
         return Loss(f"the container of {place.pod} restarted", is_out_of_memory)
 
     def discard(self, place: Place) -> None:

@@ -5,6 +5,7 @@ import json
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -33,7 +34,7 @@ BRIEF_PATIENCE = 3.0
 
 class Api:
     def __init__(self, settings: Settings) -> None:
-        self._load = lambda: Credentials(settings.kubeconfig, settings.context)
+        self._load = partial(Credentials, settings.kubeconfig, settings.context)
         self._credentials = self._load()
         self.server = self._credentials.server
         self.namespace = settings.namespace or self._credentials.namespace
@@ -65,11 +66,9 @@ class Api:
                 return None
             raise
 
-    def find(self, kind: str, selector: str = "", **query: str) -> list[Json]:
-        found: list[Json] = self.call("GET", self.path(kind), labelSelector=selector, **query)[
-            "items"
-        ]
-        return found
+    def find(self, kind: str, selector: str = "", fields: str = "") -> list[Json]:
+        listing = self.call("GET", self.path(kind), labelSelector=selector, fieldSelector=fields)
+        return list(listing["items"])
 
     def create(self, manifest: Json, **query: str) -> Json:
         return self.call("POST", self.path(manifest["kind"]), manifest, **query)

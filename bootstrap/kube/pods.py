@@ -48,6 +48,12 @@ class Pod:
         return next((each for each in statuses if each["name"] == CONTAINER), {})
 
     @property
+    def last_end(self) -> Json:
+        """How that container last terminated, if it ever has."""
+        states = (self.container.get(key, {}) for key in ("state", "lastState"))
+        return next((each["terminated"] for each in states if "terminated" in each), {})
+
+    @property
     def image(self) -> str:
         containers = self.raw["spec"]["containers"]
         return next(str(each["image"]) for each in containers if each["name"] == CONTAINER)

@@ -42,7 +42,7 @@ def notebook_app(settings: Settings, service_type: str) -> App:
 def server_template(
     base: Json, image: str, command: list[str], port: int, settings: Settings
 ) -> Json:
-    template = copy.deepcopy(base) | {"metadata": {"annotations": {}}}
+    template: Json = {**copy.deepcopy(base), "metadata": {"annotations": {}}}
     pod, container = template["spec"], main_container(template)
     container |= {
         "image": image,

@@ -64,6 +64,7 @@ def connect():
         pid = int(read(ROOT + "/preloader.pid"))
         if import_variables(pid) == import_variables("self"):
             return preloader
+        preloader.close()  # or the child that it has forked for us would keep its lock
         os.kill(pid, signal.SIGKILL)
         with open(ROOT + "/preloader.lock") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # free once it is dead

@@ -49,10 +49,12 @@ class Entry:
     @classmethod
     def from_json(cls, stored: Json, version: str) -> "Entry":
         job = known(Job, stored["job"])
-        programs = {role: Program(**known(Program, each)) for role, each in job["programs"].items()}
-        parts = {
+        job["programs"] = {
+            role: Program(**known(Program, each)) for role, each in job["programs"].items()
+        }
+        parts: Json = {
             "record": Record.from_json(stored["record"]),
-            "job": Job(**job | {"programs": programs}),
+            "job": Job(**job),
             "layout": {
                 role: Slots(**known(Slots, each)) for role, each in stored["layout"].items()
             },

@@ -65,7 +65,7 @@ class Record:
         if stored["format"] != FORMAT:
             raise ValueError(f"it has format {stored['format']}, which needs a newer bootstrap")
         tasks = [TaskRecord(**known(TaskRecord, task)) for task in stored["tasks"]]
-        return cls(**known(cls, stored) | {"tasks": tasks})
+        return cls(**known(cls, {**stored, "tasks": tasks}))
 
 
 def known(kind: Any, stored: Json) -> Json:

@@ -103,10 +103,8 @@ def serve(
 def await_listening(api: Api, pod: Pod, component: str) -> None:
     deadline = time.monotonic() + LISTEN_SECONDS
     while pod.condition("Ready").get("status") != "True":
-        ends = (pod.container.get(key, {}).get("terminated") for key in ("state", "lastState"))
-        ended = next(filter(None, ends), None)
-        if ended or time.monotonic() > deadline:
-            words = (ended or {}).get("message", "it never listened on its port").strip()
+        if pod.last_end or time.monotonic() > deadline:
+            words = pod.last_end.get("message", "it never listened on its port").strip()
             raise ClusterError(
                 f"The {component} in {pod.image} does not start: {words}",
                 "Name an image that has it with --image.",

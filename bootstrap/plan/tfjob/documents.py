@@ -57,7 +57,7 @@ def plain(node: yaml.Node, as_text: bool = False) -> Any:
     if node.tag == NULL:
         return None
     if node.tag in TYPED_TAGS and not as_text:
-        return yaml.constructor.SafeConstructor().construct_object(node)  # type: ignore[no-untyped-call]
+        return yaml.constructor.SafeConstructor().construct_object(node)
     return node.value
 
 

@@ -9,7 +9,7 @@ from bootstrap.plan.names import Json
 from bootstrap.plan.sources import suggestion
 
 T = TypeVar("T")
-KINDS = {dict: "a map", list: "a list", str: "text"}
+KINDS: dict[type, str] = {dict: "a map", list: "a list", str: "text"}
 
 
 class Section:

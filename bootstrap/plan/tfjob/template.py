@@ -75,7 +75,7 @@ def read_containers(spec: Section) -> RoleDraft:
     command, args = words(main, "command"), words(main, "args")
     for probe in PROBES.split():
         main.decline(probe, "the container idles between runs")
-    containers = [
+    containers: list[Json] = [
         {"name": CONTAINER} | read_container(each)
         if each is main
         else {"name": name} | read_container(each, f"command args {PROBES}")

@@ -14,7 +14,7 @@ MAX_NAME = 50
 
 def read_roster(file: str | Path) -> list[str]:
     """One name or e-mail address on each line. Skips blank lines, # comments and a heading."""
-    names = []
+    names: list[str] = []
     for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
         name = line.partition("#")[0].strip().strip(",;").strip().strip("\"'").strip()
         if re.search(r"[,;\t]", name):
