@@ -111,7 +111,7 @@ def read_role(name: str, section: Section) -> RoleDraft:
     replicas = section.parsed("replicas", values.whole_number(0, values.MAX_REPLICAS))
     port, policy = section.parsed("tfPort", port_number), section.parsed("restartPolicy", retry)
     template = section.section("template")
-    section.kept("IsDefaultPS isDefaultPS")
+    section.kept("isDefaultPS")
     section.finish()
     if template.unread():
         role = read_template(template)

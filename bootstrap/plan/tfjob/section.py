@@ -12,6 +12,11 @@ T = TypeVar("T")
 KINDS: dict[type, str] = {dict: "a map", list: "a list", str: "text"}
 
 
+def folded(key: str) -> str:
+    """The old operators took `tensorBoard` for `tensorboard`, and the first had `tf_port`."""
+    return key.lower().replace("_", "")
+
+
 class Section:
     def __init__(self, content: Any, file: str, place: str, on_event: Listener) -> None:
         self._file, self.place, self._on_event = file, place, on_event
@@ -25,7 +30,8 @@ class Section:
 
     def take(self, key: str, kind: type = object) -> Any:
         self._known.add(key)
-        value = self._unread.pop(key, None)
+        spellings = [key, *(each for each in self._unread if folded(each) == folded(key))]
+        value = next((self._unread.pop(each) for each in spellings if each in self._unread), None)
         if value is not None and not isinstance(value, kind):
             raise self.error(key, f"is not {KINDS[kind]}", "Check its indentation and dashes.")
         return value

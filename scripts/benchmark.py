@@ -1,0 +1,38 @@
+"""Measures bootstrap beside its baselines on the cluster of scripts/lab, and prints the table.
+
+Each round measures ours and the baseline one after the other. The table gives medians.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, copies, crowd, starting, training
+from harness import lab
+from harness.space import Space
+
+PARTS = {
+    "starting": starting.measure,
+    "commands": commands.measure,
+    "training": training.measure,
+    "scaling": training.measure_scaling,
+    "copies": copies.measure,
+    "crowd": crowd.measure,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+    flags = parser.parse_args()
+    print("| Measure | Ours | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    for part in flags.only:
+        with tempfile.TemporaryDirectory() as folder, Space(lab.KUBECONFIG, Path(folder)) as space:
+            for row in PARTS[part](space, flags.rounds):
+                print(row, flush=True)
+            space.run("down", "--force")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The parts of benchmark.py. Each measures for some rounds, and gives rows of the table."""

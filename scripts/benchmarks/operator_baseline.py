@@ -1,0 +1,57 @@
+"""What Kubeflow's operator would create, with no delay: a Pod and a headless Service per task."""
+
+import json
+import re
+import time
+from datetime import datetime
+from pathlib import Path
+
+import bootstrap
+from bootstrap.kube.api import Api
+from harness import lab
+from harness.space import Json, Space, manifest
+
+TASKS = [(job, index) for job in ("ps", "worker") for index in (0, 1)]
+
+
+def task_objects(space: Space, job: str, index: int, code: Path) -> list[Json]:
+    cluster = {
+        role: [f"{role}-{n}.{space.namespace}.svc:2222" for each, n in TASKS if each == role]
+        for role in ("ps", "worker")
+    }
+    config = json.dumps({"cluster": cluster, "task": {"type": job, "index": index}})
+    container = {
+        "name": "tensorflow",
+        "image": lab.image("current"),
+        "command": ["python", "-u", "-m", "mnist_replica"],
+        "workingDir": "/code",
+        "env": [{"name": "TF_CONFIG", "value": config}],
+        "volumeMounts": [{"name": "code", "mountPath": "/code", "readOnly": True}],
+    }
+    pod = {
+        "containers": [container],
+        "volumes": [{"name": "code", "hostPath": {"path": str(code)}}],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+    }
+    name = f"{job}-{index}"
+    own = {"baseline": name}
+    service = {"clusterIP": "None", "selector": own, "ports": [{"port": 2222}]}
+    return [
+        manifest("v1", "Service", name, labels=own) | {"spec": service},
+        manifest("v1", "Pod", name, labels=own) | {"spec": pod},
+    ]
+
+
+def seconds_to_first_step(space: Space, code: Path) -> float:
+    """The time comes from the node's log afterwards, so watching costs the baseline nothing."""
+    api = Api(bootstrap.Settings(kubeconfig=str(space.admin_kubeconfig), namespace=space.namespace))
+    objects = [each for job, index in TASKS for each in task_objects(space, job, index, code)]
+    began = time.time()
+    for each in objects:
+        api.create(each)
+    space.admin("wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=3m", "pod/worker-0")
+    logs = "".join(space.admin("logs", "--timestamps", f"worker-{index}") for index in (0, 1))
+    space.admin("delete", "pods,services", "-l", "baseline")
+    first = min(re.findall(r"(?m)^(\S+\.\d{6})\d*Z .*global step", logs))
+    return datetime.fromisoformat(first + "+00:00").timestamp() - began

@@ -1,0 +1,113 @@
+"""A new namespace under Pod Security `restricted`, and a user with only the `edit` role in it."""
+
+import json
+import secrets
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from harness.command import BOOTSTRAP, Command
+from harness.lab import KUBECTL
+
+Json = dict[str, Any]
+KINDS = "deployments,replicasets,pods,services,networkpolicies,secrets,configmaps"
+
+
+def kubectl(kubeconfig: Path, *words: str, stdin: str | None = None) -> str:
+    argv = [KUBECTL, f"--kubeconfig={kubeconfig}", *words]
+    done = subprocess.run(argv, input=stdin or "", capture_output=True, text=True, timeout=240)
+    if done.returncode:
+        raise AssertionError(f"kubectl {' '.join(words)}: {done.stderr}")
+    return done.stdout
+
+
+class Space:
+    def __init__(self, admin_kubeconfig: Path, folder: Path) -> None:
+        self.admin_kubeconfig, self.folder = admin_kubeconfig, folder
+        self.namespace = f"test-{secrets.token_hex(4)}"
+        self.kubeconfig = folder / "user.kubeconfig"
+        self.env = {"KUBECONFIG": str(self.kubeconfig)}
+        self._commands: list[Command] = []
+
+    def __enter__(self) -> "Space":
+        security = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self.apply(manifest("v1", "Namespace", self.namespace, labels=security))
+        binding = {
+            "roleRef": {
+                "apiGroup": "rbac.authorization.k8s.io",
+                "kind": "ClusterRole",
+                "name": "edit",
+            },
+            "subjects": [{"kind": "ServiceAccount", "name": "user"}],
+        }
+        self.apply(
+            manifest("v1", "ServiceAccount", "user"),
+            manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "user") | binding,
+        )
+        self.log_in()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for command in self._commands:
+            command.kill()
+        self.admin("delete", "deployments", "--all", "--wait=false")
+        self.admin("delete", "namespace", self.namespace, "--wait=false")
+
+    def log_in(self, *token_options: str, server: str | None = None) -> None:
+        """Write the user's kubeconfig, with a new token."""
+        view = self.admin("config", "view", "--flatten", "--minify", "-o=json")
+        cluster = {"server": server} if server else json.loads(view)["clusters"][0]["cluster"]
+        token = self.admin("create", "token", "user", "--duration=6h", *token_options).strip()
+        context = {"cluster": "test", "user": "user", "namespace": self.namespace}
+        config = {
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "user", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": context}],
+        }
+        draft = self.kubeconfig.with_suffix(".new")
+        draft.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **config}))
+        draft.replace(self.kubeconfig)
+
+    def admin(self, *words: str, stdin: str | None = None) -> str:
+        return kubectl(self.admin_kubeconfig, f"--namespace={self.namespace}", *words, stdin=stdin)
+
+    def apply(self, *objects: Json) -> None:
+        listed = {"apiVersion": "v1", "kind": "List", "items": objects}
+        self.admin("apply", "-f", "-", stdin=json.dumps(listed))
+
+    def get(self, *words: str) -> list[Json]:
+        return list(json.loads(self.admin("get", *words, "-o=json"))["items"])
+
+    def pods(self) -> dict[str, Json]:
+        """By task."""
+        return {
+            pod["metadata"]["labels"]["bootstrap/task"]: pod
+            for pod in self.get("pods", "-l", "bootstrap/task")
+            if "deletionTimestamp" not in pod["metadata"]
+        }
+
+    def pod_names(self) -> dict[str, str]:
+        return {task: pod["metadata"]["name"] for task, pod in self.pods().items()}
+
+    def sh(self, task: str, script: str) -> str:
+        return self.admin("exec", self.pod_names()[task], "--", "sh", "-c", script)
+
+    def leftovers(self) -> list[str]:
+        own = "app.kubernetes.io/managed-by=bootstrap"
+        return self.admin("get", KINDS, "-l", own, "-o=name").split()
+
+    def spawn(self, *argv: object, cwd: Path | None = None) -> Command:
+        self._commands.append(Command(argv, cwd or self.folder, self.env))
+        return self._commands[-1]
+
+    def start(self, *words: object, cwd: Path | None = None) -> Command:
+        """`bootstrap`, as the user."""
+        return self.spawn(*BOOTSTRAP, *words, cwd=cwd)
+
+    def run(self, *words: object, code: int = 0, cwd: Path | None = None) -> Command:
+        return self.start(*words, cwd=cwd).finish(code)
+
+
+def manifest(api_version: str, kind: str, name: str, **metadata: object) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}}

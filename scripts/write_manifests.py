@@ -1,0 +1,23 @@
+"""Writes manifests/ from the code that `up` and `lab create` use. A test fails if they drift."""
+
+from pathlib import Path
+
+import bootstrap
+from bootstrap.plan.manifests import to_yaml
+
+FOLDER = Path(__file__).parent.parent / "manifests"
+HEADER = "# Written by scripts/write_manifests.py: what `bootstrap {}` applies.\n"
+
+
+def texts() -> dict[str, str]:
+    sources = {
+        "cpu.yaml": ("up", bootstrap.render(bootstrap.Settings())),
+        "gpu.yaml": ("up --gpus 1", bootstrap.render(bootstrap.Settings(gpus=1))),
+        "lab.yaml": ("lab create student-1", bootstrap.lab.student_manifests("student-1")),
+    }
+    return {name: HEADER.format(verb) + to_yaml(each) for name, (verb, each) in sources.items()}
+
+
+if __name__ == "__main__":
+    for name, text in texts().items():
+        (FOLDER / name).write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,67 @@
+import contextlib
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.proxy import Proxy
+from harness.space import Space, manifest
+from support import clusters
+
+
+@pytest.fixture(scope="session")
+def admin_kubeconfig():
+    with clusters.provide() as kubeconfig:
+        yield kubeconfig or clusters.missing(clusters.NO_CLUSTER)
+
+
+@pytest.fixture
+def space(admin_kubeconfig, tmp_path):
+    with Space(admin_kubeconfig, tmp_path) as space:
+        yield space
+
+
+@pytest.fixture(scope="module")
+def module_space(admin_kubeconfig, tmp_path_factory):
+    with Space(admin_kubeconfig, tmp_path_factory.mktemp("shared")) as space:
+        yield space
+
+
+@pytest.fixture
+def warm(module_space, tmp_path):
+    """A namespace whose pods the tests of one file share, which is quicker."""
+    module_space.folder = tmp_path
+    return module_space
+
+
+@pytest.fixture
+def proxy(space):
+    with Proxy(space) as proxy:
+        yield proxy
+
+
+@contextlib.contextmanager
+def host_volume(space):
+    """What --create-volume binds to: the lab has no provisioner, and its nodes share a disk."""
+    clusters.need_lab()
+    folder, name = Path(tempfile.mkdtemp(dir="/var/tmp")), f"test-{secrets.token_hex(4)}"
+    os.chmod(folder, 0o777)
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteMany"],
+        "hostPath": {"path": str(folder)},
+        "claimRef": {"namespace": space.namespace, "name": "shared"},
+    }
+    space.apply(manifest("v1", "PersistentVolume", name) | {"spec": spec})
+    yield folder
+    space.admin("delete", "persistentvolume", name, "--wait=false")
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def volume(space):
+    with host_volume(space) as folder:
+        yield folder

@@ -1,0 +1,43 @@
+"""TensorBoard and Jupyter in the cluster, in a real browser."""
+
+import signal
+import urllib.error
+import urllib.request
+
+import pytest
+
+from harness.command import eventually
+from support.browser import await_text, element, open_page
+from support.clusters import image
+
+
+def test_tensorboard_and_jupyter_serve_the_shared_volume(space, volume):
+    shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
+    job = ["up", "--json", "--image", image("2.17"), "--ps", 1, "--workers", 1]
+    record = space.run(*job, *shared).json
+
+    board = space.start("tensorboard", "--in-cluster", "--port", 0, "--service", "nodeport")
+    url = board.expect("TensorBoard is at http://127.0.0.1:").text.split()[-1]
+    with open_page(url) as browser:
+        await_text(browser, record["id"], reload=True)
+        await_text(browser, "test_accuracy")
+    assert "has no login" in board.text and "of every node" in board.text
+    board.process.send_signal(signal.SIGINT)
+    board.finish()
+
+    notebook = space.start("notebook", "--port", 0)
+    token = notebook.expect("Log in with this token").text.split()[-1]
+    url = notebook.expect("Jupyter is at http://127.0.0.1:").text.split()[-1]
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.urlopen(f"{url}api/contents")
+    with open_page(url) as browser:
+        element(browser, "#password_input").send_keys(token + "\n")
+        await_text(browser, record["id"])
+    assert token not in space.admin("get", "deployments,configmaps", "-o=yaml")
+    space.run("down")
+    eventually(lambda: space.leftovers() == [])
+
+
+def test_an_image_without_the_app_is_named_and_leaves_nothing(space):
+    said = space.run("notebook", "--port", 0, "--image", image("shell"), code=3).text
+    assert "jupyter" in said and space.leftovers() == []

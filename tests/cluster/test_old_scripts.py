@@ -1,0 +1,67 @@
+"""TensorFlow 1 scripts, unchanged."""
+
+from pathlib import Path
+
+from support import TRAINERS, log_of, write
+from support.clusters import image
+
+SMALL = ["up", "--json", "--ps", 1, "--workers", 1]
+
+
+def test_a_flag_style_script_runs_on_tensorflow_1_0_and_is_refused_on_2(space):
+    job = ["up", "--json", "--script", TRAINERS / "flag_style.py"]
+    for preload in "--no-preload", "--preload":
+        record = space.run(*job, "--image", image("1.0"), preload).json
+        assert "slope 3.00" in log_of(record, "worker-0")
+    run = space.run(*job, "--ps", 1, "--workers", 1, "--image", image("current"), code=1)
+    assert "--image tensorflow/tensorflow:1.15.5-py3" in run.json["error"]["remedy"]
+
+
+def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume):
+    job = [*SMALL, "--chief", "--image", image("1.15"), "--script", TRAINERS / "estimator.py"]
+    assert "--train-dir" in space.run(*job, code=1).json["error"]["remedy"]
+
+    shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
+    record = space.run(*job, *shared).json
+    assert (
+        'model_checkpoint_path: "model.ckpt-3'
+        in Path(record["dir"], "output/checkpoint").read_text()
+    )
+    assert (volume / record["id"] / "checkpoint").exists()
+    assert "The claim shared stays" in space.run("down").text
+    assert space.run("down", "--volumes", "--json").json["deleted"] == [
+        "PersistentVolumeClaim/shared"
+    ]
+
+
+def test_an_unwritable_volume_is_explained(space, volume):
+    volume.chmod(0o755)
+    shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
+    run = space.run(*SMALL, "--image", image("shell"), "--command", "true", *shared, code=1)
+    assert "chown 1000" in run.json["error"]["remedy"]
+
+
+def test_a_tfjob_with_a_stock_ps_runs_on_tensorflow_1_0_despite_a_proxy(space):
+    tfjob = f"""
+apiVersion: tensorflow.org/v1alpha1
+kind: TfJob
+metadata: {{name: old}}
+spec:
+  tfImage: {image("1.0")}
+  replicaSpecs:
+    - tfReplicaType: PS
+      tfPort: 3333
+    - tfReplicaType: WORKER
+      template:
+        spec:
+          containers:
+            - name: tensorflow
+              image: {image("1.0")}
+              args: [python, flag_style.py]
+              env: [{{name: http_proxy, value: "http://127.0.0.1:9"}}]
+"""
+    run = space.run(
+        "up", "--json", "-f", write("old.yaml", tfjob), "--code", TRAINERS, "--host-flags"
+    )
+    assert "slope 3.00" in log_of(run.json, "worker-0")
+    assert ":3333" in log_of(run.json, "ps-0")

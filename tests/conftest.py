@@ -1,0 +1,38 @@
+import contextlib
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import clusters
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+# In a background job SIGINT is ignored, and the commands that we interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """Parallel workers share one cluster, so it must stand before they start."""
+    if session.config.getoption("numprocesses", None):
+        stack = contextlib.ExitStack()
+        session.config.add_cleanup(stack.close)
+        stack.enter_context(clusters.provide())
+
+
+@pytest.fixture(autouse=True)
+def away_from_home(tmp_path, monkeypatch):
+    """No test sees the user's context, settings or cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in clusters.own_settings():
+        monkeypatch.delenv(name)

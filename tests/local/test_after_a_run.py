@@ -1,0 +1,68 @@
+import json
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import lab
+from harness.command import Command
+from mnist_replica.data import SAMPLE
+from support import ROOT, TRAINERS, run, start, write
+from support.browser import await_text, open_page
+from support.clusters import missing
+
+
+@pytest.fixture
+def runs(trained):
+    return shutil.copytree(Path(trained[0]["dir"]).parent, Path("runs"))
+
+
+def test_runs_are_compared_and_a_damaged_one_hides_no_other(trained, runs):
+    write(runs / "damaged/run.json", "{")
+    listed = run("runs", "--json", "--plot", "curves.svg")
+    assert [each["id"] for each in listed.json["runs"]] == [each["id"] for each in trained]
+    assert [each["differs"] for each in listed.json["runs"]] == [
+        "--workers 1",
+        "-- --sync_replicas",
+    ]
+    assert "Cannot read the run in" in listed.text
+    assert f"{trained[1]['metrics']['test_accuracy']:.2%}" in listed.text
+    assert "sync" in Path("curves.svg").read_text()
+
+
+def test_tensorboard_shows_the_run_folders_in_a_browser(trained, runs):
+    board = start("tensorboard", "--port", 0)
+    try:
+        url = board.expect("TensorBoard is at http://127.0.0.1").text.split()[-1]
+        with open_page(url) as browser:
+            await_text(browser, trained[1]["id"], reload=True)
+            await_text(browser, "test_accuracy")
+        board.process.send_signal(signal.SIGINT)
+        board.finish()
+    finally:
+        board.kill()
+
+
+def test_package_writes_a_context_and_spares_other_files(runs):
+    run("package", "sync", "--tag", "digits:2", "--out", "context")
+    assert "COPY model /models/digits/1" in Path("context/Dockerfile").read_text()
+    assert Path("context/model/saved_model.pb").exists()
+    assert "holds other files" in run("package", "last", "--tag", "a:1", "--out", runs, code=2).text
+    assert "NAME:VERSION" in run("package", "last", "--tag", "Digits", code=2).text
+
+
+def test_the_packaged_image_holds_the_model_with_its_recorded_accuracy(trained, runs):
+    archive = lab.HOME / "archives/1.15.tar"
+    if not archive.exists():
+        missing("the base image is not built: run scripts/lab/images")
+    inside = [sys.executable, ROOT / "tests/support/build_and_score.py", archive, trained[0]["id"]]
+    docker = Command([lab.SCRIPTS / "with-docker", *inside, TRAINERS, SAMPLE], Path.cwd(), {})
+    found, accuracy = docker.finish().json, trained[0]["metrics"]["test_accuracy"]
+    assert found["accuracy"] == pytest.approx(accuracy, abs=0.002)
+    labels = found["labels"]
+    assert (labels["org.opencontainers.image.version"], labels["bootstrap.data"]) == ("7", "sample")
+    assert labels["bootstrap.label"] == trained[0]["label"]
+    assert float(labels["bootstrap.accuracy"]) == accuracy
+    assert json.loads(labels["bootstrap.settings"])["workers"] == 1

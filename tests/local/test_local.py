@@ -1,0 +1,66 @@
+"""Training on this machine, on real TensorFlow."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.command import Command, eventually
+from support import TRAINERS, log_of, run, start, write
+
+
+def test_local_runs_train(trained):
+    for record in trained:
+        assert record["metrics"]["test_accuracy"] > 0.87
+        assert Path(record["dir"], "output", "model", "saved_model.pb").exists()
+
+
+def test_a_killed_task_is_restarted_and_none_outlives_the_command():
+    script = write("nap.py", "import os, time\nprint('pid', os.getpid())\ntime.sleep(600)")
+    up = start("up", "--local", "--script", script, "--ps", 0, "--workers", 1)
+    os.kill(int(up.expect("] pid").text.split()[-1]), signal.SIGKILL)
+    pid = up.expect("] pid", up.expect("Restarting").at).text.split()[-1]
+    up.kill()
+    eventually(lambda: not Path("/proc", pid, "exe").exists())
+
+
+def test_resuming_as_another_model_is_explained(trained):
+    words = ["--resume", trained[0]["dir"], "--", "--hidden_units=7"]
+    record = run("up", "--json", *words, code=1).json
+    assert "is of another model" in log_of(record, "worker-0")
+
+
+def test_by_hand_a_late_worker_still_takes_part():
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+        ps, *workers = (f"127.0.0.1:{each.getsockname()[1]}" for each in held)
+
+    def task(job, index):
+        flags = [f"--ps_hosts={ps}", f"--worker_hosts={','.join(workers)}", "--train_dir=out"]
+        flags += [f"--job_name={job}", f"--task_index={index}"]
+        return Command([sys.executable, "-m", "mnist_replica", *flags], Path.cwd(), {})
+
+    tasks = [task("worker", 0), task("ps", 0)]
+    try:
+        tasks[0].expect("waiting for response from worker: the other workers")
+        tasks.append(task("worker", 1))
+        assert "training step 1 done" in tasks[2].finish().text
+        assert "after 200 steps" in tasks[0].finish().text
+    finally:
+        for each in tasks:
+            each.kill()
+
+
+def test_the_speed_ups_keep_the_mathematics():
+    compared = Command(
+        [sys.executable, TRAINERS / "compare_optimizers.py"], Path.cwd(), {}
+    ).finish()
+    assert compared.json == {
+        "moved": pytest.approx(0.1, abs=0.09),
+        "spread": pytest.approx(0, abs=1e-6),
+        "packed": pytest.approx(0, abs=1e-6),
+    }

@@ -1,0 +1,39 @@
+"""Runs of trainers/counter.py, which go on until the test says so."""
+
+import re
+
+from support import TRAINERS, log_of
+from support.clusters import image
+
+
+def counter(*options, ps=1, workers=2):
+    return [
+        *("up", "--json", "--image", image("python"), "--script", TRAINERS / "counter.py"),
+        *("--ps", ps, "--workers", workers, "--success", "chief", *options),
+    ]
+
+
+def python_job(*options, ps=0, workers=1):
+    return ["up", "--json", "--image", image("python"), "--ps", ps, "--workers", workers, *options]
+
+
+def begin(space, *options, **sizes):
+    run = space.start(*counter(*options, **sizes))
+    run.expect(r"\[worker-0\] global step: ")
+    return run
+
+
+def let_finish(space, code=0):
+    space.sh(
+        "worker-0", f"echo {code} >/bootstrap/tmp/new && mv /bootstrap/tmp/new /bootstrap/tmp/end"
+    )
+
+
+def steps_in(text):
+    return [int(step) for step in re.findall(r"global step: (\d+)", text)]
+
+
+def assert_every_step_once(record):
+    assert steps_in(log_of(record, "worker-0")) == list(
+        range(1, record["metrics"]["global_step"] + 1)
+    )

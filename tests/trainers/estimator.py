@@ -1,0 +1,20 @@
+"""An Estimator for TensorFlow 1.15. It reads TF_CONFIG, and its PS write the checkpoints."""
+
+import os
+
+import tensorflow as tf
+
+
+def inputs():
+    return tf.data.Dataset.from_tensors(({"x": [[1.0], [2.0]]}, [[3.0], [6.0]])).repeat()
+
+
+tf.logging.set_verbosity(tf.logging.INFO)
+estimator = tf.estimator.LinearRegressor(
+    [tf.feature_column.numeric_column("x")], model_dir=os.environ["TRAIN_DIR"]
+)
+tf.estimator.train_and_evaluate(
+    estimator,
+    tf.estimator.TrainSpec(inputs, max_steps=300),
+    tf.estimator.EvalSpec(inputs, steps=1, start_delay_secs=0, throttle_secs=1),
+)

@@ -1,0 +1,79 @@
+import json
+import socket
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from bootstrap.cli.main import COMMANDS, cli
+from bootstrap.plan.settings import OPTIONS, flag_of
+from harness.command import Command
+from support import ROOT, run, write
+
+
+def test_every_command_has_help_with_an_example():
+    commands = [cli.get_command(None, name) for name in COMMANDS]
+    commands += cli.get_command(None, "lab").commands.values()
+    for command in commands:
+        assert "Example" in command.get_help(click.Context(command)), command.name
+
+
+def test_the_docs_name_every_setting():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in OPTIONS if f"`{flag_of(name)}" not in page] == []
+
+
+@pytest.mark.parametrize("words", [["--help"], ["render"]])
+def test_what_needs_no_cluster_imports_no_client(words):
+    imports = run(*words, PYTHONPROFILEIMPORTTIME="1").text
+    assert " click\n" in imports and " kubernetes\n" not in imports and " rich\n" not in imports
+
+
+@pytest.mark.parametrize(("typed", "offer"), [("te", "tensorboard"), ("up --wor", "--workers")])
+def test_bash_completes(typed, offer):
+    script = f"""eval "$(bootstrap completion bash)"
+        COMP_WORDS=(bootstrap {typed}); COMP_CWORD={len(typed.split())}
+        _bootstrap_completion bootstrap; echo "${{COMPREPLY[@]}}" """
+    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    assert (
+        Command(["bash", "-c", script], Path.cwd(), {"PATH": path}).finish().stdout == offer + "\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["up"], 3, "There is no kubeconfig"),
+        (["up", "--wrokers", 2], 2, "--workers"),
+        (["up", "--workers", "two"], 2, "--workers cannot be 'two'"),
+        (["up", "train.py"], 2, "go after --"),
+        (["up", "--resume", "last"], 2, "no run 'last'"),
+    ],
+)
+def test_an_error_is_one_json_document(words, code, message):
+    error = run(*words, "--json", code=code).json["error"]
+    assert message in error["message"] and error["remedy"]
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("is_mute", [False, True])
+def test_a_dead_or_mute_api_server_does_not_hang(is_mute):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if is_mute:
+            server.listen()
+        config = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "clusters": [
+                {"name": "c", "cluster": {"server": f"https://127.0.0.1:{server.getsockname()[1]}"}}
+            ],
+        }
+        kubeconfig = write("config", json.dumps(config))
+        assert "does not answer" in run("up", "--kubeconfig", kubeconfig, code=3).text
+
+
+def test_a_broken_kubeconfig_does_not_show_its_token():
+    said = run("status", "--kubeconfig", write("config", "token: [hunter2"), code=3).text
+    assert "not valid YAML" in said and "hunter2" not in said

@@ -1,0 +1,77 @@
+"""What travels to and from a pod."""
+
+import io
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bootstrap import InputError, Settings
+from bootstrap.events import ignore
+from bootstrap.hosts.archives import Archive, unpack
+from bootstrap.hosts.mirror import commit, prune, settled
+from bootstrap.hosts.runner import Listing, Stat
+from bootstrap.run.inputs import gather_payload
+from bootstrap.run.project import project_files
+from support import write
+
+
+@given(st.dictionaries(st.text("ab '\"$\n数", min_size=1, max_size=60), st.binary(), max_size=4))
+def test_an_archive_knows_its_size_and_holds_its_files(files):
+    archive = Archive(files)
+    content = b"".join(archive)
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        assert {member.name: tar.extractfile(member).read() for member in tar} == files
+    assert len(content) == archive.size
+
+
+def test_an_archive_cannot_write_outside_its_folder(tmp_path):
+    names, stream = ["../outside", str(tmp_path / "outside"), "link", "hard", "fine"], io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as tar:
+        for name in names:
+            member = tarfile.TarInfo(name)
+            member.type = {"link": tarfile.SYMTYPE, "hard": tarfile.LNKTYPE}.get(name, member.type)
+            member.linkname = ".."
+            tar.addfile(member)
+    assert unpack(iter([stream.getvalue()]), names, tmp_path / "run") == {"fine"}
+    assert (os.listdir(tmp_path), os.listdir(tmp_path / "run")) == (["run"], ["fine"])
+
+
+def test_a_half_copied_checkpoint_never_replaces_a_whole_one():
+    output, staging = Path("output"), Path("staging")
+    for folder, step in (output, 1), (staging, 2):
+        write(folder / "checkpoint", f'model_checkpoint_path: "/train/c-{step}"')
+        write(folder / f"c-{step}.index", "i")
+        write(folder / f"c-{step}.data-00000-of-00001", "d")
+    names = set(os.listdir(staging))
+    before = Listing({name: Stat(name, (staging / name).stat().st_size, 0) for name in names})
+    grown = Listing(before.files | {"c-2.data-00000-of-00001": Stat("x", 99, 1)})
+
+    commit(settled(names, names, before, grown, staging), staging, output, "/train")
+    prune(output, names.__contains__)
+    assert sorted(os.listdir(output)) == ["c-1.data-00000-of-00001", "c-1.index", "checkpoint"]
+
+    commit(settled(names, names, before, before, staging), staging, output, "/train")
+    prune(output, names.__contains__)
+    assert set(os.listdir(output)) == names
+    assert (output / "checkpoint").read_text() == 'model_checkpoint_path: "c-2"'
+
+
+def test_a_project_obeys_every_gitignore_and_survives_a_loop():
+    write(".git/HEAD", "")
+    write(".gitignore", "\ufeff*.log\r\nbuild/\r\n")
+    write("project/sub/.gitignore", "!kept.log")
+    for name in "a.py", "a.log", "build/x", "sub/kept.log", ".env.local", "r/run.json", "r/logs/x":
+        write(Path("project", name), "")
+    os.symlink("..", "project/sub/loop")
+    names = [name for name, _ in project_files(Path("project"), ())]
+    assert names == ["a.py", "sub/.gitignore", "sub/kept.log"]
+
+
+def test_too_much_data_points_to_volumes():
+    os.truncate(write("data/huge", ""), 2**31 + 1)
+    with pytest.raises(InputError, match=r"2 GiB.*--volume"):
+        gather_payload(Settings(command="true", data="data"), ignore)
