@@ -74,18 +74,20 @@ class LocalHosts:
     def follow(
         self, place: Place, attempt: int, step: str, offset: int
     ) -> Generator[bytes | Beat, None, None]:
-        process = self._processes[place.task]
+        process, alive_at = self._processes[place.task], time.monotonic()
         with self._log(place, step).open("rb") as log:
             log.seek(offset)
             while True:
                 code = process.poll()
                 yield from iter(lambda: log.read(2**16), b"")
                 if code is None:
+                    alive_at = time.monotonic()
                     yield Beat("running")
                 elif process in self._stopped:
                     yield Beat("stopped")
                 else:
-                    yield Beat("exited", code if code >= 0 else 128 - code)
+                    code = code if code >= 0 else 128 - code
+                    yield Beat("exited", code, time.monotonic() - alive_at)
                 time.sleep(0.05)
 
     def is_listening(self, place: Place) -> bool:

@@ -122,12 +122,15 @@ def named_by(folder: Path, name: str) -> str | None:
     return str(PurePosixPath(name).with_name(newest)) if newest else None
 
 
+def has_checkpoint(folder: Path, stem: str) -> bool:
+    return any((folder / f"{stem}{suffix}").is_file() for suffix in ("", ".index"))
+
+
 def commit(names: Collection[str], staging: Path, output: Path, train_dir: str) -> list[str]:
     moved = []
     for name in sorted(names, key=is_index):
         if newest := named_by(staging, name):
-            is_whole = any((output / f"{newest}{suffix}").is_file() for suffix in ("", ".index"))
-            if not is_whole and (output / name).exists():
+            if not has_checkpoint(output, newest) and (output / name).exists():
                 continue
             # With relative paths, the checkpoint loads wherever the folder is copied.
             prefix = os.fsencode(f'"{PurePosixPath(train_dir, name).parent}/')

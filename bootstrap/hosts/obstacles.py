@@ -81,12 +81,14 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
         remedy = f"Use an image that has sh, such as {DEFAULT_IMAGE}."
         return Obstacle(f"The image {image} has no sh: {words}", remedy)
     message = f"The container {status['name']} of {pod.name} does not start: {words}"
+    if "executable file not found" in words:
+        return Obstacle(message, f"The image {image} lacks that program: name one that has it.")
     if reason.startswith("Create"):
         return Obstacle(message, "Make what it refers to; for root, add --run-as-root.", 2)
     if ended.get("exitCode"):
         # 137 and 143 are kills, after which a container comes back by itself.
         message = f"{message} ({ended.get('reason')}, exit code {ended['exitCode']})"
-        remedy = f"See `kubectl logs {pod.name} -c {status['name']}`, and check --memory."
+        remedy = "Check that container's image and command, and its memory limit."
         return Obstacle(message, remedy, 45 if ended["exitCode"] in (137, 143, 255) else 3)
     return None
 

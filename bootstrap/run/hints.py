@@ -14,6 +14,10 @@ TF1_NAMES = (
     "get_variable|variable_scope|replica_device_setter|MonitoredTrainingSession|Supervisor|"
     r"set_random_seed|truncated_normal|global_variables_initializer|estimator|\w+Optimizer"
 )
+SHARED_FOLDER = (
+    "This script saves and restores on the parameter servers, which needs a folder that all "
+    "pods share. Pass --volume CLAIM:/shared --train-dir /shared, and write to $TRAIN_DIR."
+)
 HINTS = {
     rf"module 'tensorflow[\w.]*' has no attribute '({TF1_NAMES})'"
     r"|No module named 'tensorflow\.(contrib|examples)": (
@@ -29,10 +33,7 @@ HINTS = {
         "writable for that user (chown 1000, or chmod 777), or pass --run-as-root."
     ),
     r"(?s)NotFoundError.*(_temp|\.tempstate|model\.ckpt|save\w*/(Save|Restore|MergeV2))"
-    r"|Unsuccessful TensorSliceReader": (
-        "This script saves and restores on the parameter servers, which needs a folder that all "
-        "pods share. Pass --volume CLAIM:/shared --train-dir /shared, and write to $TRAIN_DIR."
-    ),
+    r"|Unsuccessful TensorSliceReader": SHARED_FOLDER,
     r"(unrecognized arguments:|Unknown command line flag|No such option:?) .*(ps_hosts|job_name)": (
         "The script does not take the classic flags. Pass --no-host-flags, or give its own names, "
         "as in: -- --servers {ps_hosts}"

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Listener, Notice, Phase
+from bootstrap.hosts.mirror import INDEX, has_checkpoint, named_by
 from bootstrap.hosts.protocol import Hosts
 from bootstrap.run.folder import RunFolder
-from bootstrap.run.hints import hint, last_lines
+from bootstrap.run.hints import SHARED_FOLDER, hint, last_lines
 from bootstrap.run.ledger import Entry
 from bootstrap.run.policy import End
 from bootstrap.run.record import Record, now
@@ -16,6 +17,9 @@ def collect(hosts: Hosts, entry: Entry, folder: RunFolder, on_event: Listener) -
     on_event(Phase("Collecting the results"))
     folder.create()
     hosts.collect(entry.leader, folder.output, is_final=True)
+    # With a single PS, a save succeeds without a shared folder, but leaves the weights there.
+    if (newest := named_by(folder.output, INDEX)) and not has_checkpoint(folder.output, newest):
+        on_event(Notice(f"The checkpoint {newest} is not in the chief's pod. {SHARED_FOLDER}"))
 
 
 def with_metrics(record: Record, folder: RunFolder, on_event: Listener) -> Record:

@@ -35,9 +35,10 @@ def test_tensorboard_and_jupyter_serve_the_shared_volume(space, volume):
         await_text(browser, record["id"])
     assert token not in space.admin("get", "deployments,configmaps", "-o=yaml")
     space.run("down")
-    eventually(lambda: space.leftovers() == [])
+    assert space.leftovers() == []
 
 
 def test_an_image_without_the_app_is_named_and_leaves_nothing(space):
     said = space.run("notebook", "--port", 0, "--image", image("shell"), code=3).text
-    assert "jupyter" in said and space.leftovers() == []
+    assert '"jupyter": executable file not found' in said
+    eventually(lambda: space.leftovers() == [])

@@ -87,7 +87,10 @@ def test_a_missing_namespace(space):
 
 def test_a_missing_right_to_exec_is_named(space):
     role = space.get("clusterroles", "--field-selector=metadata.name=edit")[0]
-    rules = [rule for rule in role["rules"] if "pods/exec" not in rule["resources"]]
+    rules = [
+        rule | {"resources": [each for each in rule["resources"] if each != "pods/exec"]}
+        for rule in role["rules"]
+    ]
     rbac = "rbac.authorization.k8s.io/v1"
     space.admin("delete", "rolebinding", "user")
     space.apply(manifest(rbac, "Role", "no-exec") | {"rules": rules})

@@ -19,7 +19,9 @@ def test_a_flag_style_script_runs_on_tensorflow_1_0_and_is_refused_on_2(space):
 
 def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume):
     job = [*SMALL, "--chief", "--image", image("1.15"), "--script", TRAINERS / "estimator.py"]
-    assert "--train-dir" in space.run(*job, code=1).json["error"]["remedy"]
+    job.append("--preload")
+    assert "is not in the chief's pod" in space.run(*job).text
+    assert "--train-dir" in space.run(*job, "--ps", 2, code=1).json["error"]["remedy"]
 
     shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
     record = space.run(*job, *shared).json

@@ -34,7 +34,7 @@ spec:
               image: {image("shell")}
               workingDir: /scratch
               command: [sh, -c]
-              args: ["cat note; echo $(WORD) [$TF_CONFIG]; test -f tried || {{ touch tried; exit 1; }}"]
+              args: ["cat note; echo $(WORD) [$TF_CONFIG]; ! mkdir tried 2>/dev/null"]
               env: [{{name: WORD, valueFrom: {{configMapKeyRef: {{name: words, key: greeting}}}}}}]
               volumeMounts: [{{name: scratch, mountPath: /scratch}}]
 """

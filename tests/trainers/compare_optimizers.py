@@ -12,13 +12,14 @@ from mnist_replica.model import Model
 from mnist_replica.tf1 import tf
 
 examples = split(data.load(data.SAMPLE)).train
+server = tf.train.Server({"ps": ["localhost:0"]})
 
 
 def weights_after(steps, optimizer, is_packed):
     with tf.Graph().as_default():
         model = Model(100, 0, is_packed)
         step = optimizer(0.01).minimize(model.loss, model.global_step)
-        with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
+        with tf.Session(server.target) as session:
             session.run(tf.global_variables_initializer())
             for batch in itertools.islice(shuffled_batches(examples, 100, [0]), steps):
                 session.run(step, {model.images: batch.images, model.labels: batch.labels})
