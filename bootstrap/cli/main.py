@@ -1,5 +1,6 @@
 """The `bootstrap` command: finds the subcommand, and is the one place that prints errors."""
 
+import gc
 import io
 import os
 import sys
@@ -66,6 +67,7 @@ def cli(traceback: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     words = list(sys.argv[1:] if arguments is None else arguments)
     own = words[: words.index("--")] if "--" in words else words
     for stream in sys.stdout, sys.stderr:
@@ -106,4 +108,5 @@ def leave(code: int) -> NoReturn:
         sys.stdout.flush()
     except OSError:  # a reader such as `head` has gone, and Python would complain at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # spares the exit a last walk through them all
     sys.exit(code)

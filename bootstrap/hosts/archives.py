@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from bootstrap.errors import BootstrapError
 from bootstrap.hosts.payload import File
 
-CHUNK = 2**18
+CHUNK = 2**16
 
 
 class Archive:

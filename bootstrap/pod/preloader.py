@@ -5,6 +5,7 @@
 Words travel by marshal, which keeps any bytes as they are: both ends are the same Python.
 """
 
+import atexit
 import fcntl
 import gc
 import marshal
@@ -37,13 +38,23 @@ def listen():
     return lock, listener
 
 
+def spare(keeper):
+    """Hide TensorFlow from Python's teardown, which would copy all its pages just to free them."""
+    for name in keeper[1] if keeper else ():
+        if name.startswith(("tensorflow", "keras", "google.")):
+            sys.modules.pop(name, None)
+
+
 def import_tensorflow():
     """Returns what the import printed, which a fresh task would have in its log."""
     with tempfile.TemporaryFile() as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
         gc.disable()  # an import makes little garbage, and looking for it is slow
+        keeper = []
+        atexit.register(spare, keeper)  # first, so that it runs last
         __import__("tensorflow")
+        keeper += [keeper, dict(sys.modules)]  # a frozen cycle is never freed
         if hasattr(gc, "freeze"):
             gc.freeze()  # or the first collection in each task would copy every page
         gc.enable()

@@ -33,7 +33,11 @@ inspect() {
 # No path holds "//", so that ends a record whatever the name.
 list_files() { find "$@" -type f -exec stat -c '%d:%i %s %Y %n//' {} + 2>/dev/null || :; }
 
-unpack() { head -c "$2" | { tar -x -o -f - -C "$1" || { cat >/dev/null && false; }; }; }
+# An archive is whole records. Busybox's head would copy it a byte at a time.
+unpack() {
+  dd bs=10240 count=$(($2 / 10240)) iflag=fullblock 2>/dev/null |
+    { tar -x -o -f - -C "$1" || { cat >/dev/null && false; }; }
+}
 
 # receive SIZE: unpack an upload. Its manifest comes last, so a cut one is never taken for whole.
 receive() {

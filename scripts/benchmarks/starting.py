@@ -12,8 +12,6 @@ from harness import lab
 from harness.command import Command
 from harness.space import Space
 
-PEAK_BYTES = "cat /sys/fs/cgroup/memory/memory.max_usage_in_bytes"
-
 
 def measure(space: Space, rounds: int) -> Iterator[str]:
     # The baseline's code and data are in place on a hostPath, which `restricted` forbids.
@@ -29,12 +27,28 @@ def measure(space: Space, rounds: int) -> Iterator[str]:
         run = space.run("up", "--image", lab.image("current"))
         warm.append(first_step(run))
         ending.append(run.ended - chiefs_exit(space))
-        memory.append(sum(int(space.sh(task, PEAK_BYTES)) for task in space.pods()) / 1e6)
+        memory.append(megabytes(space, "max_usage_in_bytes"))
         space.run("down")
     yield compared("Command to first step, no pods yet", cold, baseline, 1.15)
     yield compared("The same for a second `up`, after an edit", warm, baseline, 0.25)
     yield compared("Chief's exit to prompt, results collected", ending, baseline, 0.15)
-    yield bounded("The default job's pods together, at their peaks", memory, 1500)
+    yield bounded(
+        "The default job's pods together, while training", in_training(space, rounds), 1500
+    )
+    yield bounded("The same, adding up each pod's highest moment", memory, 1500)
+
+
+def in_training(space: Space, rounds: int) -> list[float]:
+    run = space.start("up", "--image", lab.image("current"), "--", "--train_steps", 10**9)
+    run.expect("Saved the checkpoint")
+    samples = [megabytes(space, "usage_in_bytes") for _ in range(rounds)]
+    space.run("stop")
+    return samples
+
+
+def megabytes(space: Space, gauge: str) -> float:
+    read = f"cat /sys/fs/cgroup/memory/memory.{gauge}"
+    return sum(int(space.sh(task, read)) for task in space.pods()) / 1e6
 
 
 def first_step(run: Command) -> float:
