@@ -7,16 +7,42 @@ from pathlib import Path
 import pytest
 
 from harness import lab
-from harness.command import Command
+from harness.command import BOOTSTRAP, Command
 from mnist_replica.data import SAMPLE
-from support import ROOT, TRAINERS, run, start, write
+from support import ROOT, TRAINERS, log_of, run, start, write
 from support.browser import await_text, open_page
 from support.clusters import missing
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The records of two real runs, in one runs folder."""
+    folder = tmp_path_factory.mktemp("trained")
+
+    def up(*words):
+        job = [*BOOTSTRAP, "up", "--local", "--json", "--ps", 1, *words]
+        return Command(job, folder, {}).finish().json
+
+    return up("--label", 'v1 "$HOME" \\', "--workers", 1), up(
+        "--label", "sync", "--", "--sync_replicas"
+    )
 
 
 @pytest.fixture
 def runs(trained):
     return shutil.copytree(Path(trained[0]["dir"]).parent, Path("runs"))
+
+
+def test_local_runs_train(trained):
+    for record in trained:
+        assert record["metrics"]["test_accuracy"] > 0.87
+        assert Path(record["dir"], "output", "model", "saved_model.pb").exists()
+
+
+def test_resuming_as_another_model_is_explained(trained):
+    words = ["--resume", trained[0]["dir"], "--", "--hidden_units=7"]
+    record = run("up", "--json", *words, code=1).json
+    assert "is of another model" in log_of(record, "worker-0")
 
 
 def test_runs_are_compared_and_a_damaged_one_hides_no_other(trained, runs):

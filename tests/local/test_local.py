@@ -10,13 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.command import Command, eventually
-from support import TRAINERS, log_of, run, start, write
-
-
-def test_local_runs_train(trained):
-    for record in trained:
-        assert record["metrics"]["test_accuracy"] > 0.87
-        assert Path(record["dir"], "output", "model", "saved_model.pb").exists()
+from support import TRAINERS, start, write
 
 
 def test_a_killed_task_is_restarted_and_none_outlives_the_command():
@@ -26,12 +20,6 @@ def test_a_killed_task_is_restarted_and_none_outlives_the_command():
     pid = up.expect("] pid", up.expect("Restarting").at).text.split()[-1]
     up.kill()
     eventually(lambda: not Path("/proc", pid, "exe").exists())
-
-
-def test_resuming_as_another_model_is_explained(trained):
-    words = ["--resume", trained[0]["dir"], "--", "--hidden_units=7"]
-    record = run("up", "--json", *words, code=1).json
-    assert "is of another model" in log_of(record, "worker-0")
 
 
 def test_by_hand_a_late_worker_still_takes_part():
