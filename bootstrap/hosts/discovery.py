@@ -8,6 +8,7 @@ from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.obstacles import Obstacle, deployment_obstacle, event_obstacle, pod_obstacle
 from bootstrap.hosts.parallel import Crew
+from bootstrap.hosts.retries import Retries
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused, StreamBroken
 from bootstrap.kube.pods import Pod
@@ -17,7 +18,6 @@ from bootstrap.plan.specs import Layout
 
 START_SECONDS = 30 * 60  # a GPU image is gigabytes
 RECOVERY_PATIENCE = 120
-SILENT_POD_SECONDS = 12
 UNCLAIMED_SECONDS = 2
 SURVEY_SECONDS = 1
 
@@ -93,18 +93,17 @@ class Discovery:
 
     def _make_ready(self, pod: Pod, ready: Callable[[Pod], None]) -> bool:
         """False if the pod does not answer."""
-        began = time.monotonic()
+        retries = Retries(self._api)
         while True:
             try:
                 ready(pod)
                 return True
-            except StreamBroken:
+            except StreamBroken as broken:
                 now = self._watch.pods().get(pod.uid)
                 if not now or Pod(now).is_leaving or Pod(now).restarts != pod.restarts:
                     return False
-                if time.monotonic() - max(began, self._api.troubled_at) > SILENT_POD_SECONDS:
+                if retries.are_spent(broken):
                     return False
-                time.sleep(0.5)
 
     def _clear_dead_nodes(self, pods: list[Pod]) -> None:
         """The scheduler uses a dead node for most of a minute, and it confirms no delete."""

@@ -51,8 +51,8 @@ def is_fenced(api: Api) -> bool:
     return any(not spec.get("podSelector") and "Ingress" in spec["policyTypes"] for spec in specs)
 
 
-def find_own(api: Api, name: str, kinds: Sequence[str]) -> list[Json]:
-    lists = for_each(lambda kind: api.find(kind, selector(labels(name))), kinds)
+def find_all(api: Api, own: str, kinds: Sequence[str]) -> list[Json]:
+    lists = for_each(lambda kind: api.find(kind, own), kinds)
     return [
         each | {"kind": kind} for kind, found in zip(kinds, lists, strict=True) for each in found
     ]
@@ -64,24 +64,27 @@ def delete_all(api: Api, objects: Sequence[Json]) -> None:
 
 def delete_roles(api: Api, name: str, kept: Collection[str]) -> None:
     unwanted = set(ROLES) - set(kept)
-    found = find_own(api, name, ("Deployment", "Service"))
+    found = find_all(api, selector(labels(name)), ("Deployment", "Service"))
     delete_all(
         api, [each for each in found if each["metadata"]["labels"].get(COMPONENT) in unwanted]
     )
 
 
-def delete_cluster(api: Api, name: str, with_claims: bool = False) -> list[str]:
+def delete_cluster(
+    api: Api, name: str, with_claims: bool = False, spared: Collection[str] = ()
+) -> list[str]:
     """Delete it, wait until its pods are gone, and return what was deleted, as Kind/name."""
-    found = find_own(api, name, [*KINDS, *[CLAIM] * with_claims])
+    own = selector(labels(name)) + "".join(f",{COMPONENT}!={each}" for each in spared)
+    found = find_all(api, own, [*KINDS, *[CLAIM] * with_claims])
     policies = [each for each in found if each["kind"] == "NetworkPolicy"]
     delete_all(api, [each for each in found if each not in policies])
-    await_no_pods(api, name)
+    await_no_pods(api, name, own)
     delete_all(api, policies)  # last, so that no pod is ever open
     return [f"{each['kind']}/{each['metadata']['name']}" for each in found]
 
 
-def await_no_pods(api: Api, name: str) -> None:
-    began, own = time.monotonic(), selector(labels(name))
+def await_no_pods(api: Api, name: str, own: str) -> None:
+    began = time.monotonic()
     while (pods := api.find("Pod", own)) or api.find("ReplicaSet", own):
         waited = time.monotonic() - began
         if waited > LEAVING_SECONDS:  # a dead node never confirms that its pods have ended
@@ -90,13 +93,13 @@ def await_no_pods(api: Api, name: str) -> None:
         if waited > 12 * LEAVING_SECONDS:
             raise ClusterError(
                 f"The pods of {name} are deleted, but do not go.",
-                f"Look for finalizers: kubectl get pods -l {own} -o yaml",
+                f"Look for finalizers: kubectl get pods -l '{own}' -o yaml",
             )
         time.sleep(0.2)
 
 
 def kept_claims(api: Api, name: str) -> list[str]:
     try:
-        return [each["metadata"]["name"] for each in find_own(api, name, [CLAIM])]
+        return [each["metadata"]["name"] for each in api.find(CLAIM, selector(labels(name)))]
     except Refused:
         return []  # whoever may not list claims has made none

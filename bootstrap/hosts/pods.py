@@ -4,7 +4,6 @@ import contextlib
 import shlex
 import tarfile
 import tempfile
-import time
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +17,7 @@ from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.payload import Payload
 from bootstrap.hosts.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.protocol import TASK, Beat, HostLost, Loss, Place
+from bootstrap.hosts.retries import Retries
 from bootstrap.hosts.runner import Runner
 from bootstrap.hosts.upload import borrow, upload
 from bootstrap.kube.api import BRIEF_PATIENCE, Api
@@ -26,11 +26,10 @@ from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
-from bootstrap.plan.names import TASK_LABEL, Json, labels, selector
+from bootstrap.plan.names import COMPONENT, TASK_LABEL, Json, labels, selector
 from bootstrap.plan.specs import Job, Layout
 
 T = TypeVar("T")
-RETRY_SECONDS = 12
 START_PATIENCE = 30
 API_OUTAGE_SECONDS = 10 * 60
 UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
@@ -190,14 +189,15 @@ class PodHosts:
         self._api.patience = BRIEF_PATIENCE
 
     def withdraw(self) -> None:
-        objects.delete_cluster(self._api, self._name)
+        ours = {each["metadata"]["labels"].get(COMPONENT) for each in self._manifests}
+        objects.delete_cluster(self._api, self._name, spared={"notebook", "tensorboard"} - ours)
 
     def close(self) -> None:
         self._cleanup.close()
 
     def _insist(self, place: Place, call: Callable[[Runner], T]) -> T:
         """Streams drop, and every verb of the runner may be repeated: try until the pod is lost."""
-        began = time.monotonic()
+        retries = Retries(self._api)
         while True:
             if place.uid not in self._watch.pods():
                 raise HostLost(place, f"its pod {place.pod} was deleted")
@@ -206,6 +206,5 @@ class PodHosts:
             except StreamBroken as broken:
                 if loss := self.loss(place):
                     raise HostLost(place, loss.cause) from None
-                if time.monotonic() - max(began, self._api.troubled_at) > RETRY_SECONDS:
+                if retries.are_spent(broken):
                     raise HostLost(place, broken.message) from None
-                time.sleep(0.3)

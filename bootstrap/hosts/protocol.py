@@ -105,6 +105,6 @@ class Hosts(Protocol):
         """The user is waiting to leave: stop being patient with the API server."""
 
     def withdraw(self) -> None:
-        """Remove what `deploy` made."""
+        """Remove the hosts, after a start that has failed."""
 
     def close(self) -> None: ...

@@ -149,7 +149,7 @@ class Api:
             except (websocket.WebSocketException, OSError) as error:
                 cause = str(error)
             self._request("GET", "/version", {})  # is it the server that fails, or the pod?
-            raise StreamBroken(f"Cannot reach the pod {path.split('/')[-2]}: {cause}")
+            raise StreamBroken(f"Cannot reach the pod {path.split('/')[-2]}: {cause}", True)
 
         return self._patiently(connect)
 

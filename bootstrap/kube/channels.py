@@ -53,4 +53,6 @@ class Channels:
         try:
             yield
         except (websocket.WebSocketException, OSError) as error:
-            raise StreamBroken(f"The connection to the pod {self.pod} broke: {error}") from None
+            is_silence = isinstance(error, websocket.WebSocketTimeoutException | TimeoutError)
+            message = f"The connection to the pod {self.pod} broke: {error}"
+            raise StreamBroken(message, is_silence) from None

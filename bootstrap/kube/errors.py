@@ -45,8 +45,10 @@ class Refused(ClusterError):
 class StreamBroken(ClusterError):
     """An exec or a port-forward could not start, or was cut. The pod may be gone."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, is_silence: bool = False) -> None:
         super().__init__(message, "`bootstrap status` shows how the pods are.")
+        self.is_silence = is_silence
+        """Nothing came for too long, or ever."""
 
 
 def remedy_for(words: str) -> str:

@@ -133,7 +133,7 @@ def expand(words: Sequence[str], facts: Mapping[str, str]) -> list[str]:
 def shell_word(word: str, variables: Sequence[str] = ()) -> str:
     """One word for sh. With `variables`, `$(NAME)` and `$$` mean what Kubernetes makes of them."""
     if word == PYTHON:
-        return '"$python"'
+        return '"$bootstrap_python"'
     if not variables:
         return shlex.quote(word)
     quoted = []
@@ -147,7 +147,7 @@ def shell_word(word: str, variables: Sequence[str] = ()) -> str:
 
 
 def shell_script(launch: Launch, runner: Sequence[str] = ()) -> str:
-    """The launch as sh, for a shell whose $python names the interpreter."""
+    """The launch as sh, for a shell whose $bootstrap_python names the interpreter."""
     lines = [f"export {name}={shlex.quote(value)}" for name, value in launch.env.items()]
     for name, folder in launch.search_first.items():
         lines.append(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')

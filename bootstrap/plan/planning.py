@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -105,10 +106,14 @@ def make_job(plan: Plan, on_event: Listener) -> Job:
 
 
 def program(name: str, role: RoleDraft, settings: Settings) -> Program:
-    container = main_container(role.template)
+    def as_typed(words: Sequence[str]) -> list[str]:
+        """Only the file's own words follow Kubernetes' rules for `$`."""
+        return [word.replace("$", "$$") if settings.file else word for word in words]
+
+    container, args = main_container(role.template), as_typed(settings.args)
     base = Program(
         "bundled",
-        args=[*role.args, *settings.args],
+        args=[*role.args, *args],
         host_flags=not settings.file if settings.host_flags is None else settings.host_flags,
         gpus=gpus_of(name, role.template, settings),
         retry="errors" if settings.retry_errors else role.retry,
@@ -121,16 +126,15 @@ def program(name: str, role: RoleDraft, settings: Settings) -> Program:
     if settings.uses_bundled_trainer:
         return base
     if role.args_are_command and (settings.script or settings.command):
-        base = replace(base, args=list(settings.args))
+        base = replace(base, args=args)
     if settings.script:
-        return replace(base, kind="script", command=[project_name(settings, settings.script)])
+        script = project_name(settings, settings.script)
+        return replace(base, kind="script", command=as_typed([script]))
     if settings.command:
-        return replace(base, kind="command", command=shlex.split(settings.command))
+        return replace(base, kind="command", command=as_typed(shlex.split(settings.command)))
     if role.command or role.args_are_command:
         # The classic flags follow the file's own words, which may start with a script's name.
-        return replace(
-            base, kind="command", command=[*role.command, *role.args], args=list(settings.args)
-        )
+        return replace(base, kind="command", command=[*role.command, *role.args], args=args)
     raise InputError(
         f"{settings.file} leaves the {name}'s command to its image's entry point, "
         "which cannot be seen from outside.",

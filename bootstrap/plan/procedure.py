@@ -122,7 +122,7 @@ class Procedure:
     def _exec(self, task: str, launch: Launch, background: str = "") -> str:
         del launch.env["no_grpc_proxy"]
         script = f"echo $$ >{PID_FILE}; export {TASK_MARK}=yes\n" + shell_script(launch)
-        script = script.replace('\nexec "$python" ', "\nexec python ")
+        script = script.replace('\nexec "$bootstrap_python" ', "\nexec python ")
         script = re.sub(r"([\\$`])", r"\\\1", script)
         script = re.sub(rf"{self._mark}(\w+){self._mark}", r"${\1}", script)
         end = "END"

@@ -123,7 +123,7 @@ class Settings:
     resume: str | None = option(RUN, values.path, "RUN|last", "Go on from an earlier run's output.")
     detach: bool = switch(RUN, "Return once the tasks have started.")
     no_run: bool = switch(RUN, "Make the pods and upload, but start nothing.")
-    rm: bool = switch(RUN, "Delete the cluster once the results are here.")
+    rm: bool | None = switch(RUN, "Delete the cluster once the results are here.", None)
     explain: bool = switch(RUN, "Show the kubectl command for each step.")
     json: bool = switch(RUN, "Print one JSON document; all else goes to standard error.")
 

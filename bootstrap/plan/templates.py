@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 
 from bootstrap.plan import values
 from bootstrap.plan.images import DEFAULT_IMAGE, twin
@@ -9,6 +10,7 @@ from bootstrap.plan.names import CONTAINER, TRAINING_ROLES, WORK_DIR, Json, ledg
 from bootstrap.plan.settings import Settings
 
 GPU_RESOURCE = "nvidia.com/gpu"
+COUNTS_GPUS = r"[/-]gpu(\.shared)?$|^nvidia\.com/mig-"
 SMALL_REQUESTS = {"cpu": "25m", "memory": "256Mi"}  # so that a whole class fits on a few nodes
 USER_ID = 1000
 WORK_VOLUME = "bootstrap"
@@ -42,9 +44,7 @@ def gpus_of(role: str, template: Json, settings: Settings) -> int:
 
 def gpu_names(resources: Json, settings: Settings) -> list[str]:
     return [
-        name
-        for name in resources
-        if name == settings.gpu_resource or "/gpu" in name or name.startswith("nvidia.com/mig-")
+        name for name in resources if name == settings.gpu_resource or re.search(COUNTS_GPUS, name)
     ]
 
 
@@ -116,7 +116,7 @@ def set_gpus(pod: Json, container: Json, role: str, gpus: int, settings: Setting
         for pair in settings.node_selector:
             pod.setdefault("nodeSelector", {}).update([pair.split("=", 1)])
     if (settings.gpus is not None and role in TRAINING_ROLES) or settings.gpu_resource:
-        for amounts in container["resources"].values():
+        for amounts in (container["resources"].get(key, {}) for key in ("limits", "requests")):
             for name in gpu_names(amounts, settings):
                 del amounts[name]
         if gpus and is_advertised:

@@ -3,7 +3,7 @@
 script=$(cat "$1")
 rm -f "$1" # it holds the values of secrets
 # shellcheck disable=SC2034 # the script uses it
-python=$(cat /bootstrap/image.python)
+bootstrap_python=$(cat /bootstrap/image.python)
 
 # gRPC hangs on an image's proxy. It reads only the lower-case names; pip and urllib read both.
 [ -z "${http_proxy:-}" ] || export HTTP_PROXY="$http_proxy"

@@ -1,5 +1,6 @@
 """Finds, checks and if need be downloads the code and the data, before any pod is made."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -47,6 +48,12 @@ def scan(part: str, files: Files) -> dict[str, File]:
     return scanned
 
 
+def private_paths(settings: Settings) -> set[Path]:
+    kubeconfigs = (settings.kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
+    paths = [settings.runs_dir, settings.env_file, *kubeconfigs]
+    return {Path(path).resolve() for path in paths if path}
+
+
 def code_files(settings: Settings) -> Iterator[tuple[str, Path]]:
     if settings.uses_bundled_trainer:
         for path in sorted(Path(mnist_replica.__file__).parent.glob("*.py")):
@@ -54,8 +61,7 @@ def code_files(settings: Settings) -> Iterator[tuple[str, Path]]:
     if settings.code:
         from bootstrap.run.project import project_files
 
-        private = filter(None, [settings.runs_dir, settings.env_file, settings.kubeconfig])
-        yield from project_files(Path(settings.code), {Path(each).resolve() for each in private})
+        yield from project_files(Path(settings.code), private_paths(settings))
     if settings.script:
         yield project_name(settings, settings.script), in_project(settings, settings.script)
     if settings.requirements:
@@ -73,7 +79,7 @@ def dataset_files(settings: Settings, on_event: Listener) -> Files:
         if not settings.uses_bundled_trainer:
             from bootstrap.run.project import data_files
 
-            return data_files(place)
+            return data_files(place, private_paths(settings))
         data.load(place)
     return [(path.name, path) for path in data.find_files(place)]
 

@@ -120,10 +120,11 @@ def has_succeeded(job: Job, tasks: Sequence[Seen]) -> bool:
 
 
 def outlasting(job: Job, tasks: Sequence[Seen]) -> str:
-    running = [
-        seen.task for seen in tasks if seen.state == "running" and role_of(seen.task) != "ps"
-    ]
-    return f"{job.leader} has succeeded: stopping {', '.join(running)}." if running else ""
+    others = [seen for seen in tasks if role_of(seen.task) != "ps"]
+    running = ", ".join(seen.task for seen in others if seen.state == "running")
+    lost = ", ".join(seen.task for seen in others if seen.state == "lost")
+    news = [f"stopping {running}"] * bool(running) + [f"not restarting {lost}"] * bool(lost)
+    return f"{job.leader} has succeeded: {', and '.join(news)}." if news else ""
 
 
 def is_needed(job: Job, seen: Seen) -> bool:

@@ -1,5 +1,6 @@
 """Which files of a folder are uploaded."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from pathspec import GitIgnoreSpec
 
 from bootstrap.errors import InputError
 
-NEVER_SENT = (".git", ".env", "__pycache__")
+NEVER_SENT = r"\.git|\.env(\..*)?|__pycache__|.*\.pyc"
 Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
@@ -27,10 +28,10 @@ def project_files(root: Path, excluded: Collection[Path]) -> Iterator[tuple[str,
     return ((path.relative_to(root).as_posix(), path) for path in visit(root, inherited))
 
 
-def data_files(root: Path) -> Iterator[tuple[str, Path]]:
+def data_files(root: Path, excluded: Collection[Path]) -> Iterator[tuple[str, Path]]:
     def visit(folder: Path) -> Iterator[Path]:
         for path in children(folder):
-            if path.name not in NEVER_SENT:
+            if not is_private(path) and path.resolve() not in excluded:
                 yield from visit(path) if path.is_dir() else [path]
 
     if root.is_file():
@@ -50,7 +51,7 @@ def leads_back(link: Path) -> bool:
 
 
 def is_private(path: Path) -> bool:
-    if path.name in NEVER_SENT or path.name.startswith(".env.") or path.suffix == ".pyc":
+    if any(re.fullmatch(NEVER_SENT, each.name) for each in (path, path.resolve())):
         return True
     is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
     return is_environment or ((path / "run.json").exists() and (path / "logs").is_dir())

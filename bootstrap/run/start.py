@@ -61,6 +61,8 @@ def make_order(settings: Settings, on_event: Listener) -> Order:
     plan = make_plan(settings, on_event)
     job = make_job(plan, on_event)
     variables = task_environment(settings)
+    for name in sorted(variables.keys() & {"DATA_DIR", "TRAIN_DIR", "TF_CONFIG"}):
+        on_event(Notice(f"Your {name} is not used: every task is given its own."))
     if settings.local and job.needs_tensorflow and not importlib.util.find_spec("tensorflow"):
         raise InputError(
             "--local needs TensorFlow on this machine.",
@@ -80,7 +82,7 @@ def make_order(settings: Settings, on_event: Listener) -> Order:
         job=job,
         layout=layout_of(plan.cluster),
         payload_digest=payload.digest,
-        clean_up=settings.rm or plan.draft.clean_up,
+        clean_up=plan.draft.clean_up if settings.rm is None else settings.rm,
     )
     return Order(
         plan, entry, payload, variables, RunFolder.of(settings.runs_dir, record.id), earlier
@@ -139,7 +141,7 @@ def up_in_cluster(order: Order, narrator: Narrator) -> Record:
                 deploy=True, launch=not settings.no_run, follow=not settings.detach
             )
         except Superseded:
-            return see_through(remote)
+            return see_through(remote, lease.entry)
     return clean_up(remote, lease.entry, record)
 
 

@@ -47,6 +47,7 @@ class Supervisor:
         self._attempt = Attempt(context, self._check)
         self._errands: Errands | None = None
         self._is_offline = False
+        self._ending: End | None = None
         self._log_failure: OSError | None = None
         self._say.total_steps = self._job.total_steps
 
@@ -60,7 +61,8 @@ class Supervisor:
         except KeyboardInterrupt:
             self._hosts.hurry()
             self._say(Phase("Stopping", "press Ctrl-C again to leave at once"))
-            raise Interrupted(self._conclude(End("stopped", "Interrupted.", RESUME))) from None
+            end = self._ending or End("stopped", "Interrupted.", RESUME)
+            raise Interrupted(self._conclude(end)) from None
         finally:
             self._lease.abandon()
             if self._errands:
@@ -159,7 +161,7 @@ class Supervisor:
             raise Overdue(late)
 
     def _restart(self, restart: Restart) -> None:
-        record = self._record
+        record, self._ending = self._record, None
         self._change(
             state="lost",
             restarts=record.restarts + 1,
@@ -208,18 +210,25 @@ class Supervisor:
         self._lease.update(record=replace(self._record, tasks=merged))
 
     def _conclude(self, end: End) -> Record:
+        self._ending = end
         self._lease.update()
         if end.state == "succeeded" and end.message:
             self._say(Notice(end.message))
         failure: OSError | None = None
+        is_here = True
         if not self._lease.is_deleted:
             if self._record.state == "running" and not self._attempt.monitor:
                 self._attempt.follow()
             silent = self._stop_tasks()
-            failure = self._collect(end, silent) or self._log_failure
+            try:
+                is_here, failure = self._collect(end, silent), self._log_failure
+            except OSError as error:
+                failure = error
         record = results.ended(self._record, end, self._folder)
         record = results.with_metrics(record, self._folder, self._say)
-        record = replace(record, collected=not failure, cluster_deleted=self._lease.is_deleted)
+        record = replace(
+            record, collected=is_here and not failure, cluster_deleted=self._lease.is_deleted
+        )
         try:
             self._folder.save(record)
         except OSError as error:
@@ -231,20 +240,20 @@ class Supervisor:
             raise results.not_saved(record, self._folder, failure)
         return self._folder.own(record)
 
-    def _collect(self, end: End, silent: Sequence[Place]) -> OSError | None:
+    def _collect(self, end: End, silent: Sequence[Place]) -> bool:
+        """False if the output may still be had later."""
         entry = self._lease.entry
         try:
             if entry.has_output and entry.leader in silent:
                 raise HostLost(entry.leader, "its pod does not answer")
             if entry.has_output:
                 results.collect(self._hosts, entry, self._folder, self._say)
-        except OSError as error:
-            return error
         except HostLost as lost:
             if end.state == "succeeded":
                 raise  # the last steps are lost with the pod, and can be made again
             self._say(Notice(f"The output is as it was last copied. Lost {lost.message}."))
-        return None
+            return bool(self._hosts.loss(entry.leader))
+        return True
 
     def _change(self, **changes: Any) -> None:
         self._lease.update(record=replace(self._record, **changes))

@@ -4,7 +4,7 @@ import contextlib
 import time
 from dataclasses import replace
 
-from bootstrap.errors import InputError
+from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts import objects
 from bootstrap.hosts.pods import PodHosts
@@ -27,11 +27,10 @@ POLL_SECONDS = 0.4
 def attach(settings: Settings, on_event: Listener = ignore) -> Record:
     """Follow the cluster's run to its end, and collect it, even if it ended meanwhile."""
     with visit(settings, on_event) as remote:
-        return see_through(remote)
+        return see_through(remote, remote.require_run())
 
 
-def see_through(remote: Remote, may_clean_up: bool = True) -> Record:
-    entry = remote.require_run()
+def see_through(remote: Remote, entry: Entry, may_clean_up: bool = True) -> Record:
     with remote.hosts(entry) as hosts:
         hosts.be_patient()
         while entry.record.is_live:
@@ -100,6 +99,11 @@ def copy_finished(remote: Remote, hosts: PodHosts, entry: Entry) -> Record:
                 monitor.drain()
                 results.collect(hosts, entry, folder, say)
         except HostLost as lost:
+            if not hosts.loss(entry.leader):
+                raise ClusterError(
+                    f"Cannot collect the run {entry.record.id}. Lost {lost.message}.",
+                    "Try again, or give its results up with `bootstrap down --force`.",
+                ) from None
             say(Notice(f"The output cannot be copied any more. Lost {lost.message}."))
         except OSError as error:
             raise results.not_saved(entry.record, folder, error) from None

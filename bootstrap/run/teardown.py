@@ -56,7 +56,7 @@ def wind_up(remote: Remote, stop: bool) -> Record:
 
     quiet = copy.copy(remote)
     quiet.narrator = Narrator(notices_only)
-    record = see_through(quiet, may_clean_up=False)
+    record = see_through(quiet, entry, may_clean_up=False)
     if record.dir:
         remote.narrator(Phase("Collected", f"the run {record.id} ({record.state}) to {record.dir}"))
     return record

@@ -55,7 +55,8 @@ def notebook(
         stored = (found or {}).get("data", {}).get("token", "")
         token = base64.b64decode(stored).decode() or secrets.token_hex(24)
         secret["stringData"] = {"token": token}
-        with serve(remote, "notebook", notebook_app(settings, kind), port, [secret]) as site:
+        app = notebook_app(settings, kind)
+        with serve(remote, "notebook", app, port, settings.start_timeout, [secret]) as site:
             yield replace(site, token=token)
 
 
@@ -75,7 +76,12 @@ def like_last_run(settings: Settings, remote: Remote) -> Settings:
 
 @contextlib.contextmanager
 def serve(
-    remote: Remote, component: str, app: App, port: int, extras: Sequence[Json] = ()
+    remote: Remote,
+    component: str,
+    app: App,
+    port: int,
+    timeout: float | None,
+    extras: Sequence[Json] = (),
 ) -> Iterator[Site]:
     api, own = remote.api, labels(remote.name, component)
     wanted = [*extras, *app_manifests(remote.name, component, app)]
@@ -83,7 +89,6 @@ def serve(
         objects.check_names_are_free(api, remote.name, wanted)
         remote.narrator(Phase("Deploying", f"{remote.name}-{component}"))
         layout = {component: Slots(1, app.port, template_hash(app))}
-        timeout = remote.settings.start_timeout
         try:
             objects.apply_all(api, wanted)
             discovery = Discovery(

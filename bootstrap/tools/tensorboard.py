@@ -66,7 +66,8 @@ def on_volume(settings: Settings, on_event: Listener, port: int, service: str) -
             board = BoardDraft(settings.train_dir or settings.volume[0].partition(":")[2])
         board = replace(board, service_type=kind) if service else board
         warn_if_exposed(board.service_type, on_event)
-        with serve(remote, "tensorboard", tensorboard_app(board, settings), port) as site:
+        app = tensorboard_app(board, settings)
+        with serve(remote, "tensorboard", app, port, settings.start_timeout) as site:
             yield site
 
 

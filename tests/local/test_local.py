@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.command import Command, eventually
-from support import TRAINERS, start, write
+from support import TRAINERS, run, start, write
 
 
 def test_a_killed_task_is_restarted_and_none_outlives_the_command():
@@ -52,3 +52,11 @@ def test_the_speed_ups_keep_the_mathematics():
         "spread": pytest.approx(0, abs=1e-6),
         "packed": pytest.approx(0, abs=1e-6),
     }
+
+
+def test_a_terminated_run_is_recorded_as_stopped():
+    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
+    up.expect("Training")
+    up.process.terminate()
+    up.finish(130)
+    assert run("status", "--local", "--json").json["state"] == "stopped"

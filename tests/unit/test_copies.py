@@ -75,3 +75,11 @@ def test_too_much_data_points_to_volumes():
     os.truncate(write("data/huge", ""), 2**31 + 1)
     with pytest.raises(InputError, match=r"2 GiB.*--volume"):
         gather_payload(Settings(command="true", data="data"), ignore)
+
+
+def test_private_files_are_withheld_from_data_too():
+    for name in ".env.prod", "vars", "images/1.png":
+        write(name, "")
+    os.symlink(".env.prod", "config")
+    payload = gather_payload(Settings(command="true", data=".", env_file="vars"), ignore)
+    assert list(payload.files) == ["data/images/1.png"]

@@ -1,4 +1,5 @@
 import copy
+import subprocess
 
 import pytest
 import yaml
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bootstrap import InputError, Settings, render
+from bootstrap.plan.launch import shell_word
 from bootstrap.plan.planning import make_job, make_plan
 from bootstrap.plan.templates import main_container
 from support import TFJOBS, write
@@ -119,3 +121,22 @@ def test_any_damage_gives_manifests_or_a_clear_error(name, junk):
             assert render(Settings(file=str(write("job.yaml", yaml.dump(damaged)))))
         except InputError as error:
             assert error.remedy
+
+
+def test_typed_arguments_are_not_expanded_like_the_files_own():
+    _, job, _ = read(TFJOBS / "v1.yaml", args=["pa$$word $(TOKEN)"])
+    worker = job.programs["worker"]
+    script = f"TOKEN=x; printf %s {shell_word(worker.args[0], worker.variables)}"
+    assert subprocess.check_output(["sh", "-c", script]) == b"pa$$word $(TOKEN)"
+
+
+def test_a_bare_ps_is_a_stock_server_and_only_whole_gpus_count():
+    job = yaml.safe_load(V1)
+    roles = job["spec"]["tfReplicaSpecs"]
+    roles["PS"] = None
+    resources = main_container(roles["Worker"]["template"])["resources"]
+    resources["limits"]["nvidia.com/gpumem"], resources["claims"] = 3000, [{"name": "card"}]
+    path = write("job.yaml", yaml.dump(job))
+    programs = read(path)[1].programs
+    assert (programs["ps"].kind, programs["worker"].gpus) == ("server", 1)
+    assert read(path, gpus=2)[1].programs["worker"].gpus == 2

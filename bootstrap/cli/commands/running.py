@@ -1,5 +1,6 @@
 """The commands that start and end things."""
 
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,10 @@ def up(**flags: Any) -> int:
       bootstrap up -- --help          the bundled trainer's own flags
     """
     settings, terminal = begin(flags)
+    if settings.local:  # its tasks end with us, so the record must say so
+        for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+            if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+                signal.signal(getattr(signal, name), signal.default_int_handler)
     return supervise(bootstrap.up, settings, terminal)
 
 

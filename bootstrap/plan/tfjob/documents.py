@@ -76,4 +76,9 @@ def plain_mapping(node: yaml.MappingNode, as_text: bool) -> dict[str, Any]:
             if not isinstance(source, yaml.MappingNode):
                 raise yaml.MarkedYAMLError(problem="<< needs a map", problem_mark=key.start_mark)
             merged = plain_mapping(source, as_text) | merged
-    return {key: value for key, value in (merged | own).items() if value is not None}
+    # A field with no value is as good as absent, but a bare `PS:` asks for a stock server.
+    return {
+        key: value
+        for key, value in (merged | own).items()
+        if value is not None or key.lower() == "ps"
+    }

@@ -144,6 +144,8 @@ def read_success(spec: Section, roles: dict[str, RoleDraft]) -> str | None:
         termination.warn("chief", f"is not honoured: only {leader} 0 can lead this job.")
     elif named:
         return "chief"
+    if policy == "AllWorkers" and leader != "worker":
+        spec.warn("successPolicy", f"is not honoured: the {leader} decides, as under Kubeflow.")
     return "workers" if policy == "AllWorkers" and leader == "worker" else None
 
 

@@ -1,12 +1,13 @@
 """Reads a role's pod template. Its command is taken out, because tasks are started by exec."""
 
+import re
 from dataclasses import replace
 
 from bootstrap.plan import values
 from bootstrap.plan.draft import RoleDraft
 from bootstrap.plan.names import CONTAINER, PORT, Json
 from bootstrap.plan.specs import Retry
-from bootstrap.plan.templates import GPU_RESOURCE
+from bootstrap.plan.templates import COUNTS_GPUS, GPU_RESOURCE
 from bootstrap.plan.tfjob.section import Section
 
 POD_FIELDS = """affinity automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
@@ -133,7 +134,7 @@ def read_resources(resources: Section) -> Json:
     for key in "limits", "requests":
         amounts = resources.section(key)
         for name in amounts.unread():
-            is_gpu = "gpu" in name or name.startswith("nvidia.com/")
+            is_gpu = re.search(COUNTS_GPUS, name)
             parse = values.whole_number(0, 64) if is_gpu else values.cpu if name == "cpu" else str
             current_name = GPU_RESOURCE if name == OLD_GPU_RESOURCE else name
             result.setdefault(key, {})[current_name] = amounts.parsed(name, parse)

@@ -1,0 +1,29 @@
+"""When to stop trying a pod whose streams break."""
+
+import time
+
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import StreamBroken
+
+RETRY_SECONDS = 12
+WORKING_SECONDS = 6
+MAX_CUTS = 10
+
+
+class Retries:
+    def __init__(self, api: Api) -> None:
+        self._api, self._cuts = api, 0
+        self._hopeful_at = self._tried_at = time.monotonic()
+
+    def are_spent(self, broken: StreamBroken) -> bool:
+        """If they are not, this pauses before the next try."""
+        now = time.monotonic()
+        # A long copy that was cut shows that the pod lived until just now.
+        if not broken.is_silence and now - self._tried_at > WORKING_SECONDS:
+            self._hopeful_at, self._cuts = now, self._cuts + 1
+        failing_for = now - max(self._hopeful_at, self._api.troubled_at)
+        if failing_for > RETRY_SECONDS or self._cuts > MAX_CUTS:
+            return True
+        time.sleep(0.3)
+        self._tried_at = time.monotonic()
+        return False
