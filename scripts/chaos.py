@@ -99,7 +99,7 @@ def print_table(outcomes: Sequence[Outcome]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=32)
-    parser.add_argument("--steps", type=int, default=4000, help="the length of each run")
+    parser.add_argument("--steps", type=int, default=3000, help="the length of each run")
     parser.add_argument("--seed", type=int, default=1)
     flags = parser.parse_args()
     dice, began = random.Random(flags.seed), time.monotonic()

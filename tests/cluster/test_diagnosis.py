@@ -132,7 +132,6 @@ def test_start_timeout_waits_for_capacity(space):
     assert run.finish().json["state"] == "succeeded"
 
 
-@pytest.mark.alone
 def test_a_slow_pull_shows_progress_and_is_no_failure(space):
     need_lab()
     registry = [

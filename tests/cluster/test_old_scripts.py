@@ -9,19 +9,19 @@ SMALL = ["up", "--json", "--ps", 1, "--workers", 1]
 
 
 def test_a_flag_style_script_runs_on_tensorflow_1_0_and_is_refused_on_2(space):
-    job = ["up", "--json", "--script", TRAINERS / "flag_style.py"]
+    job = ["up", "--json", "--ps", 1, "--script", TRAINERS / "flag_style.py"]
     for preload in "--no-preload", "--preload":
         record = space.run(*job, "--image", image("1.0"), preload).json
         assert "slope 3.00" in log_of(record, "worker-0")
-    run = space.run(*job, "--ps", 1, "--workers", 1, "--image", image("current"), code=1)
+    run = space.run(*job, "--workers", 1, "--image", image("current"), code=1)
     assert "--image tensorflow/tensorflow:1.15.5-py3" in run.json["error"]["remedy"]
 
 
 def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume):
     job = [*SMALL, "--chief", "--image", image("1.15"), "--script", TRAINERS / "estimator.py"]
-    job.append("--preload")
-    assert "is not in the chief's pod" in space.run(*job).text
-    assert "--train-dir" in space.run(*job, "--ps", 2, code=1).json["error"]["remedy"]
+    assert (
+        "--train-dir" in space.run(*job, "--ps", 2, "--workers", 0, code=1).json["error"]["remedy"]
+    )
 
     shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
     record = space.run(*job, *shared).json
@@ -34,6 +34,12 @@ def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume)
     assert space.run("down", "--volumes", "--json").json["deleted"] == [
         "PersistentVolumeClaim/shared"
     ]
+
+
+def test_weights_that_stayed_on_the_ps_are_explained(space):
+    script = write("index.sh", """echo 'model_checkpoint_path: "c-1"' >$TRAIN_DIR/checkpoint""")
+    run = space.run(*SMALL, "--image", image("shell"), "--script", script)
+    assert "The checkpoint c-1 is not in the chief's pod" in run.text
 
 
 def test_an_unwritable_volume_is_explained(space, volume):

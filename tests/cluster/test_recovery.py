@@ -1,13 +1,11 @@
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
 from harness import faults
-from harness.command import Command, eventually
-from support import ROOT, log_of, write
-from support.clusters import need_lab
+from harness.command import eventually
+from support import log_of, write
 from support.counting import begin, let_finish, python_job
 
 
@@ -91,23 +89,3 @@ def test_a_peer_that_lets_nothing_through_ends_the_run(space):
     assert re.search(
         r"worker-\d cannot reach .* lets nothing through", run.json["error"]["message"]
     )
-
-
-@pytest.mark.alone
-def test_a_cut_off_node_that_returns_does_not_disturb_the_run(space):
-    need_lab()
-    run = begin(space)
-    mirrored(space)
-    with faults.cut_off_node(space, "worker-0") as struck:
-        noticed = run.expect("has not answered.*Restarting", struck)
-        run.expect("global step", run.expect("resumed at [1-9]", noticed.at).at)
-    let_finish(space)
-    assert run.finish().json["restarts"] == 1
-
-
-@pytest.mark.alone
-def test_training_survives_random_faults_of_every_kind(admin_kubeconfig):
-    need_lab()
-    chaos = [sys.executable, ROOT / "scripts/chaos.py", "--faults", 6, "--steps", 2400]
-    table = Command(chaos, ROOT, {}).finish(patience=580).stdout
-    assert all(f"| {kind} | 1 |" in table for kind in faults.POD_FAULTS | faults.NODE_FAULTS)

@@ -50,7 +50,7 @@ def test_the_default_version_trains_with_a_chief_and_a_backup_then_resumes_elsew
     assert space.leftovers() == []
 
     again = ["--resume", "last", "--name", "other", "--image", image("1.15"), "--chief", 0]
-    second = space.run("up", "--json", *again, "--", "--train_steps", 260).json
+    second = space.run("up", "--json", *again, "--workers", 1, "--", "--train_steps", 260).json
     assert "Resumed from the checkpoint of step 200" in log_of(second, "worker-0")
     assert second["metrics"]["global_step"] == 260
 

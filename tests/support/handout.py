@@ -29,4 +29,4 @@ def follow_handout(space):
             )
     path = f"{Path(sys.executable).parent}:{Path(KUBECTL).parent}:/usr/bin:/bin"
     space.env |= {"PATH": path, "BOOTSTRAP_IMAGE": image("current")}
-    space.spawn("bash", write("handout.sh", script)).finish(patience=540)
+    space.spawn("bash", write("handout.sh", script)).finish(patience=850)

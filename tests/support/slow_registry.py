@@ -30,6 +30,9 @@ top = describe("manifest.v1+json", json.dumps(image).encode())
 
 class Registry(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
+        if not self.path.startswith("/v2/slow/"):
+            self.send_error(404)
+            return b""
         time.sleep(9 * (self.command == "HEAD"))
         wanted = self.path.partition("?")[0].rpartition("/")[2]
         digest = wanted if wanted in blobs else top["digest"]
@@ -44,6 +47,6 @@ class Registry(http.server.BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
 
-with http.server.HTTPServer(("10.200.0.1", 5000), Registry) as server:
+with http.server.ThreadingHTTPServer(("10.200.0.1", 5000), Registry) as server:
     print("listening", flush=True)
     server.serve_forever()
