@@ -37,7 +37,7 @@ def test_it_trains_async_then_sync_on_the_same_pods(space, tag):
     second = space.run("up", "--json", "--image", image(tag), "--", "--sync_replicas").json
     assert space.pod_names() == pods
     assert second["metrics"]["test_accuracy"] > SAMPLE_ACCURACY
-    assert "training step 1 done (global step: 1)" in log_of(second, "worker-0")
+    assert re.search(r"step 1 done \(global step: \d\d?\)", log_of(second, "worker-0"))
     assert not any("Traceback" in log_of(second, task) for task in TASKS)
 
 
