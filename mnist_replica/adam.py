@@ -24,6 +24,6 @@ class Adam(tf.train.Optimizer):  # type: ignore[misc]
             with tf.device(variable.device):
                 optimizer = tf.train.AdamOptimizer(self._learning_rate)
                 updates.append(optimizer.apply_gradients([(gradient, variable)]))
-        with tf.control_dependencies(updates), tf.colocate_with(global_step):
+        with tf.control_dependencies([tf.group(updates)]), tf.colocate_with(global_step):
             # Adds one and reads in a single move, so no two workers get the same number.
             return global_step.count_up_to(tf.int64.max) + 1

@@ -25,13 +25,33 @@ def make_variable(name: str, value: Any, trainable: bool = True) -> Any:
     return tf.Variable(value, name=name, trainable=trainable, use_resource=False)
 
 
+def flatten(tensors: Tensors) -> Any:
+    return tf.concat([tf.reshape(value, [-1]) for value in tensors.values()], 0)
+
+
+def unflatten(flat: Any, like: Tensors) -> Tensors:
+    parts = tf.split(flat, [value.shape.num_elements() for value in like.values()])
+    return {name: tf.reshape(part, like[name].shape) for name, part in zip(like, parts)}
+
+
+def spread_variables(initial: Tensors) -> Tensors:
+    """A variable for each weight. Those of one PS travel together, as each message is slow."""
+    variables = {name: make_variable(name, value) for name, value in initial.items()}
+    weights: Tensors = {}
+    for ps in sorted({variable.device for variable in variables.values()}):
+        held = {name: variable for name, variable in variables.items() if variable.device == ps}
+        with tf.device(ps):
+            parcel = flatten(held)
+        weights.update(unflatten(parcel, held))
+    return weights
+
+
 def packed_variable(initial: Tensors) -> Tensors:
     """Views of one flat variable: a step then fetches one tensor, and sends back one."""
-    flat = tf.concat([tf.reshape(value, [-1]) for value in initial.values()], 0)
+    flat = flatten(initial)
     with tf.device("/job:ps/task:0"):  # beside the global step, so that a step visits one PS
         packed = make_variable("packed", flat)
-    parts = tf.split(packed, [value.shape.num_elements() for value in initial.values()])
-    return {name: tf.reshape(part, initial[name].shape) for name, part in zip(initial, parts)}
+    return unflatten(packed, initial)
 
 
 def predict(images: Any, weights: Tensors) -> Any:
@@ -44,10 +64,7 @@ class Model:
     def __init__(self, hidden_units: int, seed: int, is_packed: bool = False) -> None:
         self.global_step = make_variable("global_step", tf.constant(0, tf.int64), trainable=False)
         initial = initial_weights(hidden_units, seed)
-        if is_packed:
-            self.weights = packed_variable(initial)
-        else:
-            self.weights = {name: make_variable(name, value) for name, value in initial.items()}
+        self.weights = packed_variable(initial) if is_packed else spread_variables(initial)
 
         self.images = tf.placeholder(tf.uint8, [None, PIXELS])
         self.labels = tf.placeholder(tf.int32, [None])
@@ -57,6 +74,10 @@ class Model:
         )
         is_right = tf.equal(tf.argmax(logits, 1, output_type=tf.int32), self.labels)
         self.right_answers = tf.reduce_sum(tf.cast(is_right, tf.int32))
+
+    def minimize_with(self, optimizer: Any) -> Any:
+        # What a PS flattened, it takes apart again, so the gradients travel together too.
+        return optimizer.minimize(self.loss, self.global_step, colocate_gradients_with_ops=True)
 
 
 def export(weights: Tensors, folder: str) -> None:

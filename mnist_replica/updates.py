@@ -20,7 +20,7 @@ class AsyncUpdates:
     def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
         self._train_steps: int = flags.train_steps
         self._rank, self._workers = task.rank, len(task.replicas)
-        self.step = Adam(flags.learning_rate).minimize(model.loss, model.global_step)
+        self.step = model.minimize_with(Adam(flags.learning_rate))
 
     def lead(self, session: Any, first_step: int) -> None:
         """The chief has nothing to coordinate."""
@@ -46,7 +46,7 @@ class SyncUpdates:
         workers = len(task.replicas)
         needed = flags.replicas_to_aggregate or workers
         self._optimizer = tf.train.SyncReplicasOptimizer(Adam(flags.learning_rate), needed, workers)
-        self.step = self._optimizer.minimize(model.loss, model.global_step)
+        self.step = model.minimize_with(self._optimizer)
         (self._apply_average,) = self._optimizer.get_chief_queue_runner().enqueue_ops
         self._first_tokens = self._optimizer.get_init_tokens_op(max(0, needed - workers))
         self._last_tokens = self._optimizer.get_init_tokens_op(max(workers, needed))

@@ -1,4 +1,4 @@
-"""How far the trainer's weights are from those of TensorFlow's stock Adam, after the same steps."""
+"""How far the trainer's weights are from those of four plain variables under the stock Adam."""
 
 import itertools
 import json
@@ -8,17 +8,32 @@ import numpy as np
 from mnist_replica import data
 from mnist_replica.adam import Adam
 from mnist_replica.batches import shuffled_batches, split
-from mnist_replica.model import Model
+from mnist_replica.model import Model, initial_weights, make_variable, predict
 from mnist_replica.tf1 import tf
 
 examples = split(data.load(data.SAMPLE)).train
 server = tf.train.Server({"ps": ["localhost:0"]})
 
 
-def weights_after(steps, optimizer, is_packed):
+class Plain:
+    def __init__(self):
+        self.global_step = make_variable("global_step", np.int64(0), trainable=False)
+        self.weights = {n: make_variable(n, value) for n, value in initial_weights(100, 0).items()}
+        self.images = tf.placeholder(tf.float32, [None, data.PIXELS])
+        self.labels = tf.placeholder(tf.int32, [None])
+        logits = predict(self.images / 255, self.weights)
+        self.losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+            labels=self.labels, logits=logits
+        )
+
+    def minimize_with(self, optimizer):
+        return optimizer.minimize(tf.reduce_sum(self.losses), self.global_step)
+
+
+def weights_after(steps, optimizer, make_model):
     with tf.Graph().as_default():
-        model = Model(100, 0, is_packed)
-        step = optimizer(0.01).minimize(model.loss, model.global_step)
+        model = make_model()
+        step = model.minimize_with(optimizer(0.01))
         with tf.Session(server.target) as session:
             session.run(tf.global_variables_initializer())
             for batch in itertools.islice(shuffled_batches(examples, 100, [0]), steps):
@@ -27,10 +42,10 @@ def weights_after(steps, optimizer, is_packed):
             return np.concatenate([each.ravel() for each in session.run(model.weights).values()])
 
 
-stock = weights_after(10, tf.train.AdamOptimizer, False)
+stock = weights_after(10, tf.train.AdamOptimizer, Plain)
 others = {
-    "moved": weights_after(0, Adam, False),
-    "spread": weights_after(10, Adam, False),
-    "packed": weights_after(10, Adam, True),
+    "moved": weights_after(0, Adam, lambda: Model(100, 0)),
+    "spread": weights_after(10, Adam, lambda: Model(100, 0)),
+    "packed": weights_after(10, Adam, lambda: Model(100, 0, is_packed=True)),
 }
 print(json.dumps({name: float(np.abs(each - stock).max()) for name, each in others.items()}))
