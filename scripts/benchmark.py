@@ -4,9 +4,11 @@ Each round measures ours and the baseline one after the other. The table gives m
 """
 
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
+import bootstrap
 from benchmarks import commands, copies, crowd, starting, training
 from harness import lab
 from harness.space import Space
@@ -26,6 +28,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
     flags = parser.parse_args()
+    # As pip does on installing. Under PYTHONDONTWRITEBYTECODE a checkout compiles at every start.
+    compileall.compile_dir(Path(bootstrap.__file__).parent, quiet=1)
     print("| Measure | Ours | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     for part in flags.only:
         with tempfile.TemporaryDirectory() as folder, Space(lab.KUBECONFIG, Path(folder)) as space:
