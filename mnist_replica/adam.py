@@ -13,7 +13,7 @@ class Adam(tf.train.Optimizer):  # type: ignore[misc]
     """
 
     def __init__(self, learning_rate: float) -> None:
-        super().__init__(use_locking=False, name="Adam")
+        super().__init__(use_locking=True, name="Adam")
         self._learning_rate = learning_rate
 
     def apply_gradients(
@@ -22,7 +22,9 @@ class Adam(tf.train.Optimizer):  # type: ignore[misc]
         updates = []
         for gradient, variable in grads_and_vars:
             with tf.device(variable.device):
-                optimizer = tf.train.AdamOptimizer(self._learning_rate)
+                # Unlocked, one worker's update can divide by a moment that another has yet to
+                # write, and throw a weight out by thousands.
+                optimizer = tf.train.AdamOptimizer(self._learning_rate, use_locking=True)
                 updates.append(optimizer.apply_gradients([(gradient, variable)]))
         with tf.control_dependencies([tf.group(updates)]), tf.colocate_with(global_step):
             # Adds one and reads in a single move, so no two workers get the same number.

@@ -54,6 +54,11 @@ def test_the_speed_ups_keep_the_mathematics():
     }
 
 
+def test_workers_that_update_at_once_do_not_throw_a_weight_out():
+    raced = Command([sys.executable, TRAINERS / "race_workers.py"], Path.cwd(), {}).finish()
+    assert 0.01 < float(raced.stdout) < 1  # 0.04 is usual, and 100,000 without a lock
+
+
 def test_a_terminated_run_is_recorded_as_stopped():
     up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
     up.expect("Training")
