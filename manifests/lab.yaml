@@ -147,6 +147,7 @@ rules:
   - pods/log
   - events
   - resourcequotas
+  - limitranges
   verbs:
   - get
   - list

@@ -1,5 +1,6 @@
 """What pods ask for, in numbers."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -25,6 +26,21 @@ def demand(pod_specs: Iterable[Json]) -> Counter[str]:
             total.update({f"limits.{name}": amount(each) for name, each in limits.items()})
             total.update({f"requests.{name}": amount(each) for name, each in requests.items()})
     return total
+
+
+def with_defaults(spec: Json, limit_ranges: Iterable[Json]) -> Json:
+    """The pod as a namespace's LimitRanges would complete it."""
+    spec = copy.deepcopy(spec)
+    rules = [rule for each in limit_ranges for rule in each["spec"]["limits"]]
+    for container in spec["containers"]:
+        resources = container.setdefault("resources", {})
+        limits = resources.get("limits", {})
+        requests = limits | resources.get("requests", {})
+        for rule in rules:
+            limits = rule.get("default", {}) | limits
+            requests = rule.get("defaultRequest", {}) | requests
+        resources.update(limits=limits, requests=requests)
+    return spec
 
 
 def readable(name: str, thousandths: int) -> str:

@@ -67,6 +67,15 @@ def test_the_handout_works_from_top_to_bottom_with_a_students_kubeconfig(space, 
     assert kubectl(Path(seats[0]["kubeconfig"]), "get", "pods", "-o=name") == ""
 
 
+def test_doctor_counts_default_limits_against_a_quota_that_is_changed_in_part(space, teach, seats):
+    doctor = ["doctor", "--workers", 12, "--kubeconfig", seats[0]["kubeconfig"]]
+    assert "limits.memory=14336Mi" in space.run(*doctor, code=3).text
+    teach("create", seats[0]["student"], "--memory", "20Gi")
+    teach("create", seats[0]["student"], "--gpus", 1)
+    assert "the job fits" in space.run(*doctor).text
+    assert "--roster" in teach("create", "class.txt", code=2)["error"]["remedy"]
+
+
 def test_only_what_lab_create_made_is_deleted_or_taken(space, teach):
     stranger = space.namespace
     space.admin("create", "namespace", f"lab-{stranger}")

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple
 from typing import Any
@@ -8,9 +9,9 @@ from bootstrap.cli.options import command
 from bootstrap.cli.terminal import Terminal, begin
 from bootstrap.errors import InputError
 from bootstrap.tools import lab as classroom
+from bootstrap.tools.lab.objects import USUAL_ALLOWANCE as USUAL
 
 SETTINGS = ["context", "kubeconfig", "json"]
-USUAL = classroom.Allowance()
 Function = Callable[..., Any]
 
 
@@ -33,6 +34,9 @@ def kubeconfig_options(function: Function) -> Function:
 
 def students_in(flags: dict[str, Any]) -> list[str]:
     roster = flags.pop("roster")
+    for name in flags["names"]:
+        if os.path.isfile(name):
+            raise InputError(f"{name} is a file.", f"For the names in it, give --roster {name}.")
     return [*flags.pop("names"), *(classroom.read_roster(roster) if roster else ())]
 
 
@@ -45,14 +49,10 @@ def show_seats(terminal: Terminal, seats: Sequence[classroom.Seat]) -> None:
 @command(SETTINGS)
 @students_options
 @kubeconfig_options
-@click.option("--cpu", default=USUAL.cpu, metavar="CORES", help=f"Each quota's [{USUAL.cpu}].")
-@click.option(
-    "--memory", default=USUAL.memory, metavar="SIZE", help=f"Each quota's [{USUAL.memory}]."
-)
-@click.option("--gpus", default=USUAL.gpus, metavar="N", help=f"Each quota's [{USUAL.gpus}].")
-def create(
-    out: str, server: str | None, expires: str, cpu: str, memory: str, gpus: int, **flags: Any
-) -> None:
+@click.option("--cpu", metavar="CORES", help=f"Each quota's [{USUAL.cpu}].")
+@click.option("--memory", metavar="SIZE", help=f"Each quota's [{USUAL.memory}].")
+@click.option("--gpus", type=int, metavar="N", help=f"Each quota's [{USUAL.gpus}].")
+def create(out: str, server: str | None, expires: str, **flags: Any) -> None:
     """Make a fenced namespace and a kubeconfig for each student.
 
     \b
@@ -60,8 +60,8 @@ def create(
       bootstrap lab create --roster class.txt --server https://lab.example.org:6443
     """
     students = students_in(flags)
+    allowance = classroom.Allowance(flags.pop("cpu"), flags.pop("memory"), flags.pop("gpus"))
     settings, terminal = begin(flags)
-    allowance = classroom.Allowance(cpu, memory, gpus)
     seats = classroom.create(
         settings,
         students,

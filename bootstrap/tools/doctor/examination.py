@@ -1,6 +1,7 @@
 """The checks that any member of a namespace may make."""
 
 import importlib.util
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -11,9 +12,8 @@ from bootstrap.hosts.obstacles import check_image
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.runner import Runner
 from bootstrap.kube.errors import Refused, remedy_for
-from bootstrap.kube.quantities import amount, demand, readable
+from bootstrap.kube.quantities import amount, demand, readable, with_defaults
 from bootstrap.plan.manifests import deployment, manifests
-from bootstrap.plan.names import Json
 from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.sources import checked, task_environment
@@ -67,8 +67,10 @@ def outcome(name: str, examine: Callable[[], str]) -> Check:
     except Unseen as unseen:
         return Check(name, "unknown", str(unseen))
     except ClusterError as error:
-        if isinstance(error, Refused) and error.status == 403 and "cannot " in error.words:
-            return Check(name, "unknown", error.words)  # the row on rights says if that matters
+        is_forbidden = isinstance(error, Refused) and error.status == 403
+        if is_forbidden and (right := re.search(r'cannot (\w+) resource "(.+?)"', error.message)):
+            # The row on rights says if that matters.
+            return Check(name, "unknown", f"only those who may {right[1]} {right[2]} can tell")
         return Check(name, "failed", error.message, error.remedy)
 
 
@@ -87,7 +89,6 @@ class Examination:
         self._specs = {
             name: role.template["spec"] for name, role in self.plan.cluster.roles.items()
         }
-        self._admitted: dict[str, Json] = {}
 
     def checks(self) -> Iterator[Check]:
         for name, examine in ("namespace", self._namespace), ("rights", self._rights):
@@ -154,19 +155,20 @@ class Examination:
                 "spec": template["spec"],
             }
             try:
-                answer = self._api.create(pod, dryRun="All", fieldValidation="Strict")
-                self._admitted[name] = answer["spec"]  # with a LimitRange's defaults
+                self._api.create(pod, dryRun="All", fieldValidation="Strict")
             except Refused as refusal:
                 if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
                     raise
         return "Pod Security, LimitRange and RuntimeClass accept the pods"
 
     def _quota(self) -> str:
-        roles = self.plan.cluster.roles
-        specs = self._specs | self._admitted
+        quotas = self._api.find("ResourceQuota")
+        if not quotas:
+            return "there is none"
+        roles, ranges = self.plan.cluster.roles, self._api.find("LimitRange")
+        specs = {name: with_defaults(spec, ranges) for name, spec in self._specs.items()}
         needed = demand(specs[name] for name, role in roles.items() for _ in range(role.replicas))
         held = demand(pod.raw["spec"] for pod in self.remote.pods())
-        quotas = self._api.find("ResourceQuota")
         for quota in (each for each in quotas if not each["spec"].keys() - {"hard"}):
             for key, hard in quota["spec"].get("hard", {}).items():
                 name = f"requests.{key}" if key in ("cpu", "memory") else key.removeprefix("count/")
@@ -178,7 +180,7 @@ class Examination:
                         f"{quota['metadata']['name']} leaves {readable(name, free)}.",
                         remedy_for("exceeded quota"),
                     )
-        return "the job fits" if quotas else "there is none"
+        return "the job fits"
 
     def _references(self) -> str:
         volumes = [volume for spec in self._specs.values() for volume in spec["volumes"]]

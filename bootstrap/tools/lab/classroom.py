@@ -21,8 +21,9 @@ from bootstrap.tools.lab.objects import (
     ACCOUNTS,
     LAB_LABELS,
     STUDENT,
-    USUAL_ALLOWANCE,
+    UNCHANGED,
     Allowance,
+    allowance_of,
     namespace_of,
     student_manifests,
 )
@@ -48,14 +49,14 @@ def create(
     out: str | Path = "kubeconfigs",
     server: str | None = None,
     expires: str = "7d",
-    allowance: Allowance = USUAL_ALLOWANCE,
+    allowance: Allowance = UNCHANGED,
 ) -> list[Seat]:
     """Make each student's namespace and kubeconfig. For one who has them, this updates them."""
     names = student_names(students)
     allowance = Allowance(
-        parsed("--cpu", values.cpu, allowance.cpu),
-        parsed("--memory", values.size, allowance.memory),
-        parsed("--gpus", values.whole_number(0, 64), allowance.gpus),
+        if_given("--cpu", values.cpu, allowance.cpu),
+        if_given("--memory", values.size, allowance.memory),
+        if_given("--gpus", values.whole_number(0, 64), allowance.gpus),
     )
     desk = Desk(Path(out), server, expires)
     api = Api(settings)
@@ -69,7 +70,9 @@ def create(
     desk.open()
 
     def furnish(student: str) -> None:
-        for manifest in student_manifests(student, allowance):
+        quota = api.within(namespace_of(student)).get("ResourceQuota", "lab")
+        own = allowance.over(allowance_of(quota)) if quota else allowance
+        for manifest in student_manifests(student, own):
             api.within(manifest["metadata"].get("namespace", "")).apply(manifest)
 
     on_event(Phase("Making the namespaces"))
@@ -133,6 +136,10 @@ def delete(settings: Settings, students: Sequence[str], on_event: Listener = ign
             break
         time.sleep(0.5)
     return names
+
+
+def if_given(flag: str, parse: Callable[[str], T], value: object) -> T | None:
+    return None if value is None else parsed(flag, parse, value)
 
 
 def as_instructor(work: Callable[[], T]) -> T:

@@ -1,6 +1,6 @@
 """The objects that make one student's place. Pure."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import MANAGED_BY, Json
@@ -19,7 +19,7 @@ RULES = [
     ("", ["services", "configmaps", "secrets", "persistentvolumeclaims"], OWN),
     ("", ["pods"], [*READ, "patch", "delete"]),
     ("", ["pods/exec", "pods/portforward"], ["get", "create"]),
-    ("", ["pods/log", "events", "resourcequotas"], READ),
+    ("", ["pods/log", "events", "resourcequotas", "limitranges"], READ),
     # Policies only add to each other, so one of the student's own could open the fence.
     ("networking.k8s.io", ["networkpolicies"], READ),
 ]
@@ -27,14 +27,19 @@ RULES = [
 
 @dataclass(frozen=True)
 class Allowance:
-    """One student's quota. The handout's largest job, with TensorBoard, has seven pods."""
+    """One student's quota. What is None stays as it is, or is the usual for a new student."""
 
-    cpu: str = "4"
-    memory: str = "10Gi"
-    gpus: int = 0
+    cpu: str | None = None
+    memory: str | None = None
+    gpus: int | None = None
+
+    def over(self, other: "Allowance") -> "Allowance":
+        return replace(other, **{k: v for k, v in asdict(self).items() if v is not None})
 
 
-USUAL_ALLOWANCE = Allowance()
+UNCHANGED = Allowance()
+# The handout's largest job, with TensorBoard, has seven pods.
+USUAL_ALLOWANCE = Allowance(cpu="4", memory="10Gi", gpus=0)
 
 
 def namespace_of(student: str) -> str:
@@ -63,10 +68,11 @@ def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> l
         "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "lab"},
         "subjects": [{"kind": "ServiceAccount", "name": student, "namespace": ACCOUNTS}],
     }
+    quota = {"hard": hard_limits(allowance.over(USUAL_ALLOWANCE))}
     return [
         header("v1", "Namespace", ACCOUNTS, LAB_LABELS),
         header("v1", "Namespace", home, own | security),
-        inside("v1", "ResourceQuota") | {"spec": {"hard": hard_limits(allowance)}},
+        inside("v1", "ResourceQuota") | {"spec": quota},
         inside("v1", "LimitRange") | {"spec": {"limits": [limits]}},
         inside("networking.k8s.io/v1", "NetworkPolicy") | {"spec": fence},
         inside("v1", "ServiceAccount", student, ACCOUNTS) | {"automountServiceAccountToken": False},
@@ -75,11 +81,17 @@ def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> l
     ]
 
 
+def allowance_of(quota: Json) -> Allowance:
+    hard = quota["spec"].get("hard", {})
+    gpus = int(hard.get(f"requests.{GPU_RESOURCE}", 0))
+    return Allowance(hard.get("requests.cpu"), hard.get("limits.memory"), gpus)
+
+
 def hard_limits(allowance: Allowance) -> dict[str, str]:
     return {
         "pods": "16",
-        "requests.cpu": allowance.cpu,
-        "limits.memory": allowance.memory,
+        "requests.cpu": str(allowance.cpu),
+        "limits.memory": str(allowance.memory),
         f"requests.{GPU_RESOURCE}": str(allowance.gpus),
         "persistentvolumeclaims": "2",
         "requests.storage": "20Gi",
