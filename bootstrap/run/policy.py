@@ -78,6 +78,8 @@ class End:
     remedy: str = ""
     culprit: str | None = None
     """The task whose last lines explain it."""
+    at: str | None = None
+    """When the tasks ended, if they did so by themselves. That may be long before it is seen."""
 
 
 def decide(job: Job, observed: Observed) -> Restart | End | None:

@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import asdict, dataclass, field, fields
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
 from bootstrap.plan.names import Json
@@ -73,8 +73,9 @@ def known(kind: Any, stored: Json) -> Json:
     return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
 
 
-def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+def now(less_seconds: float = 0) -> str:
+    moment = datetime.now(timezone.utc) - timedelta(seconds=less_seconds)
+    return moment.isoformat(timespec="milliseconds")
 
 
 def new_id() -> str:

@@ -1,5 +1,6 @@
 """Brings a finished run's output here, and puts its ending into words."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bootstrap.errors import BootstrapError
@@ -9,7 +10,7 @@ from bootstrap.hosts.protocol import Hosts
 from bootstrap.run.folder import RunFolder
 from bootstrap.run.hints import SHARED_FOLDER, hint, last_lines
 from bootstrap.run.ledger import Entry
-from bootstrap.run.policy import End
+from bootstrap.run.policy import End, Seen
 from bootstrap.run.record import Record, now
 
 
@@ -30,6 +31,12 @@ def with_metrics(record: Record, folder: RunFolder, on_event: Listener) -> Recor
         return record
 
 
+def dated(end: End, tasks: Sequence[Seen]) -> End:
+    deciding = [seen for seen in tasks if end.state == "succeeded" or seen.task == end.culprit]
+    ages = [seen.ended_ago for seen in deciding if seen.exit_code is not None]
+    return replace(end, at=now(less_seconds=min(ages))) if ages else end
+
+
 def ended(record: Record, end: End, folder: RunFolder) -> Record:
     message, remedy = end.message, end.remedy
     if end.culprit:
@@ -40,7 +47,7 @@ def ended(record: Record, end: End, folder: RunFolder) -> Record:
             remedy or hint(log, code) or f"All of its log is in {folder.log_path(end.culprit)}."
         )
     error = {"message": message, "remedy": remedy} if end.state in ("failed", "stopped") else None
-    return replace(record, state=end.state, error=error, ended=now())
+    return replace(record, state=end.state, error=error, ended=end.at or now())
 
 
 def not_saved(record: Record, folder: RunFolder, error: OSError) -> BootstrapError:

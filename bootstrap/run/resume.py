@@ -72,6 +72,11 @@ def resumed(settings: Settings, on_event: Listener) -> tuple[Settings, Record]:
 
 def inherit_output(earlier: Record, folder: RunFolder) -> None:
     source = RunFolder(Path(earlier.dir)).output
+    if not earlier.collected and not any(source.glob("*")):
+        raise InputError(
+            f"The output of the run {earlier.id} never came to {earlier.dir}.",
+            "Resume it from the folder where it was collected, or start afresh without --resume.",
+        )
     try:
         if source.is_dir():
             shutil.copytree(source, folder.output, dirs_exist_ok=True)

@@ -128,7 +128,7 @@ def up_in_cluster(order: Order, narrator: Narrator) -> Record:
         order.entry,
         record=replace(order.entry.record, namespace=api.namespace),
         has_variables=bool(variables),
-        version=make_way(remote),
+        version=make_way(remote, order.earlier),
     )
     hosts = PodHosts(api, remote.name, entry.record.id, entry.job, entry.layout, narrator, wanted)
     with contextlib.closing(hosts):
@@ -160,7 +160,7 @@ def claim(remote: Remote, entry: Entry, variables: dict[str, str]) -> Lease:
     return lease
 
 
-def make_way(remote: Remote) -> str:
+def make_way(remote: Remote, earlier: Record | None) -> str:
     """Refuse a live run, and collect a finished one. Returns the ledger's version after that."""
     entry = remote.ledger.read()
     if entry and entry.record.is_live:
@@ -170,7 +170,9 @@ def make_way(remote: Remote) -> str:
             is_live = truth(remote, entry).is_live
         if is_live:
             raise busy(remote, f"{entry.record.id} is live")
-    if entry and not entry.record.collected:
+    # The run to resume may have been collected on another machine only.
+    lacking = earlier.id if earlier and not earlier.collected else None
+    if entry and (not entry.record.collected or entry.record.id == lacking):
         wind_up(remote, stop=entry.record.state == "starting")
         entry = remote.ledger.read()
         if entry and entry.record.is_live:

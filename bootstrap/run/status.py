@@ -12,6 +12,7 @@ from bootstrap.run.monitor import task_record
 from bootstrap.run.policy import End, Observed, Seen, decide
 from bootstrap.run.record import Record, TaskRecord
 from bootstrap.run.remote import Remote, visit
+from bootstrap.run.takeover import saved_result
 
 
 def status(settings: Settings, on_event: Listener = ignore) -> Record:
@@ -22,7 +23,8 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
         entry = remote.ledger.read()
         if entry and entry.record.state != "idle":
             record, folder = truth(remote, entry), remote.folder(entry)
-            return folder.own(record) if folder.path.is_dir() else record
+            is_here = saved_result(folder) if record.collected else folder.path.is_dir()
+            return folder.own(record) if is_here else record
         tasks = [
             TaskRecord(pod.task, pod.name, pod.ip, state="idle" if pod.is_running else "pending")
             for pod in remote.pods()

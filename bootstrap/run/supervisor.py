@@ -93,7 +93,7 @@ class Supervisor:
             if not (isinstance(error, ClusterError) and never_ran):
                 return record
             with contextlib.suppress(ClusterError):  # the first error is the one to report
-                self._say(Phase("Removing what was made"))
+                self._say(Phase("Removing the cluster, which cannot start whole"))
                 self._hosts.withdraw()
             raise
 
@@ -143,7 +143,7 @@ class Supervisor:
                 # After a takeover, a run that ended in time is not late for being seen late.
                 observed = Observed(tasks, self._record.restarts, elapsed * is_all_heard, quiet_for)
                 if action := decide(self._job, observed) or self._errands.verdict:
-                    return action
+                    return results.dated(action, tasks) if isinstance(action, End) else action
             monitor.pause()
 
     def _is_online(self) -> bool:

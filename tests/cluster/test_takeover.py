@@ -3,6 +3,8 @@
 import os
 import signal
 import subprocess
+import time
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -27,10 +29,24 @@ def test_a_detached_run_is_collected_from_another_machine_with_its_code(space, e
     assert space.run(*counter("--detach")).json["state"] == "running"
     let_finish(space, code=4)
     eventually(lambda: state(space) == "failed")
+    seen_ended = datetime.now(timezone.utc)
+    time.sleep(10)
     record = space.run("attach", "--json", cwd=elsewhere, code=1).json
+    assert datetime.fromisoformat(record["ended"]) < seen_ended + timedelta(seconds=10)
     assert Path(record["dir"]).is_relative_to(elsewhere)
     assert "exit code 4" in record["error"]["message"]
     assert_every_step_once(record)
+
+
+def test_a_run_collected_elsewhere_is_resumed_from_its_pods_or_not_at_all(space, elsewhere):
+    job = python_job("--command", "sh -c 'echo step >>$TRAIN_DIR/steps'", "--detach")
+    first = space.run(*job).json
+    space.run("attach", cwd=elsewhere)
+    assert "`bootstrap attach` collects" in space.run("status").text
+    refusal = space.run("up", "--resume", "last", "--name", "other", code=2)
+    assert f"{first['id']} never came" in refusal.text
+    second = space.run("up", "--json", "--resume", "last").json
+    assert Path(second["dir"], "output", "steps").read_text() == "step\nstep\n"
 
 
 def test_a_second_supervisor_watches_then_takes_over_and_seeds_from_a_survivor(space, elsewhere):
