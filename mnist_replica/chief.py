@@ -39,6 +39,8 @@ class Chief:
         self._saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         step = int(session.run(self._model.global_step))
         print(f"Resumed from the checkpoint of step {step}", flush=True)
+        if step >= self._flags.train_steps:
+            print("No step is left to take: --train_steps is the total, so raise it to go on")
         return step
 
     def _check_fit(self, checkpoint: str) -> None:
@@ -64,7 +66,8 @@ class Chief:
         self._saved_at = time.monotonic()
         step = int(session.run(self._model.global_step))
         path = os.path.join(self._folder, "model.ckpt")
-        self._saver.save(session, path, step, write_meta_graph=False)
+        saved = self._saver.save(session, path, step, write_meta_graph=False)
+        step = int(tf.train.load_variable(saved, "global_step"))  # the others have trained on
         print(f"Saved the checkpoint of step {step}", flush=True)
         return step
 

@@ -1,12 +1,11 @@
 """The network: 784 pixels, one hidden ReLU layer, and a softmax over ten classes."""
 
 import math
-from typing import Any, Dict
+from typing import Any
 
 from mnist_replica.data import CLASSES, PIXELS, SIDE
 from mnist_replica.tf1 import tf
-
-Tensors = Dict[str, Any]
+from mnist_replica.variables import Tensors, make_variable, packed_variable, spread_variables
 
 
 def initial_weights(hidden_units: int, seed: int) -> Tensors:
@@ -19,39 +18,6 @@ def initial_weights(hidden_units: int, seed: int) -> Tensors:
         ),
         "sm_b": tf.zeros([CLASSES]),
     }
-
-
-def make_variable(name: str, value: Any, trainable: bool = True) -> Any:
-    return tf.Variable(value, name=name, trainable=trainable, use_resource=False)
-
-
-def flatten(tensors: Tensors) -> Any:
-    return tf.concat([tf.reshape(value, [-1]) for value in tensors.values()], 0)
-
-
-def unflatten(flat: Any, like: Tensors) -> Tensors:
-    parts = tf.split(flat, [value.shape.num_elements() for value in like.values()])
-    return {name: tf.reshape(part, like[name].shape) for name, part in zip(like, parts)}
-
-
-def spread_variables(initial: Tensors) -> Tensors:
-    """A variable for each weight. Those of one PS travel together, as each message is slow."""
-    variables = {name: make_variable(name, value) for name, value in initial.items()}
-    weights: Tensors = {}
-    for ps in sorted({variable.device for variable in variables.values()}):
-        held = {name: variable for name, variable in variables.items() if variable.device == ps}
-        with tf.device(ps):
-            parcel = flatten(held)
-        weights.update(unflatten(parcel, held))
-    return weights
-
-
-def packed_variable(initial: Tensors) -> Tensors:
-    """Views of one flat variable: a step then fetches one tensor, and sends back one."""
-    flat = flatten(initial)
-    with tf.device("/job:ps/task:0"):  # beside the global step, so that a step visits one PS
-        packed = make_variable("packed", flat)
-    return unflatten(packed, initial)
 
 
 def predict(images: Any, weights: Tensors) -> Any:

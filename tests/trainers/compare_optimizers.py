@@ -8,8 +8,9 @@ import numpy as np
 from mnist_replica import data
 from mnist_replica.adam import Adam
 from mnist_replica.batches import shuffled_batches, split
-from mnist_replica.model import Model, initial_weights, make_variable, predict
+from mnist_replica.model import Model, initial_weights, predict
 from mnist_replica.tf1 import tf
+from mnist_replica.variables import make_variable
 
 examples = split(data.load(data.SAMPLE)).train
 server = tf.train.Server({"ps": ["localhost:0"]})

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from mnist_replica.adam import Adam
-from mnist_replica.model import make_variable
 from mnist_replica.tf1 import tf
+from mnist_replica.variables import make_variable
 
 RACES = 200
 SLOPES = [0, 1, 0, 1]  # a pixel that is blank in one worker's batch, and not in the next one's
