@@ -10,6 +10,7 @@ from bootstrap.plan.settings import OPTIONS, WHERE, flag_of
 SHORT = {"namespace": ["-n"], "file": ["-f"]}
 COUNTED = ("chief", "evaluator")  # `--chief 1` reads as naturally as `--workers 2`
 PATH_METAVARS = ("FILE", "DIR", "TFJOB", "NAME|PATH", "RUN|last")
+AFTER_DASHES = "A trainer's arguments go after --."
 WHERE_NAMES = [name for name, option in OPTIONS.items() if option.group == WHERE]
 CLUSTER_NAMES = [name for name in WHERE_NAMES if name != "local"]
 
@@ -19,9 +20,15 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         passed_on = args[args.index("--") + 1 :] if "--" in args else []
-        rest = super().parse_args(ctx, args)
+        try:
+            rest = super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if not any(parameter.name == "args" for parameter in self.params):
+                raise
+            ctx.fail(f"{error.format_message()} {AFTER_DASHES}")
         if len(ctx.params.get("args") or ()) > len(passed_on) and not ctx.resilient_parsing:
-            ctx.fail(f"{ctx.params['args'][0]!r} is no option. A trainer's arguments go after --.")
+            stray = ctx.params["args"][0]
+            ctx.fail(f"{stray!r} is no option. Name a script with --script. {AFTER_DASHES}")
         return rest
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bootstrap.events import Explanation
 from bootstrap.plan.launch import PYTHON, Launch
-from bootstrap.plan.names import INSTANCE, TASK_LABEL, WORK_DIR
+from bootstrap.plan.names import COMPONENT, INSTANCE, TASK_LABEL, WORK_DIR
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Commands:
     def apply(self) -> Explanation:
         return Explanation(
             "Each role gets a Deployment, which keeps its pods alive, and a Service. "
-            "Give `render` the options that you gave `up`.",
+            "Give `render` the options that you gave `up`. "
+            f"In a class, leave out the NetworkPolicy with -l '{COMPONENT}!=policy'.",
             f"bootstrap render --name {self.name} | {self._kubectl('apply', '-f', '-')}",
         )
 

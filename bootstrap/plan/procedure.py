@@ -99,6 +99,7 @@ class Procedure:
     def _train(self) -> Iterator[str]:
         yield "# 4. Start the same trainer everywhere. A PS never ends by itself: stop it on exit."
         yield "stop_tasks() {"
+        yield '  echo "Stopping the tasks that still run. Their exit code, 143, is no error."'
         yield f"  for pod in {self._pods}; do"
         stop = f"read -r pid <{PID_FILE} && rm {PID_FILE} && kill $pid"
         yield f"    kubectl exec \"$pod\" -- sh -c '{stop}' 2>/dev/null || :"

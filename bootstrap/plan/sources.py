@@ -57,6 +57,7 @@ def build(given: dict[str, Given], args: Any, ambient: frozenset[str]) -> Settin
             problems.append(problem)
     if isinstance(args, str):
         problems.append(InputError("args is one string.", "Give a list of arguments."))
+        args = ()
     settings = Settings(**parsed, args=tuple(map(str, args)), ambient=ambient)
     # A bad setting looks absent, so a rule about it would only add a false complaint.
     refuse_all([*problems, *conflicts(settings, unknown=given.keys() - parsed.keys())])

@@ -39,6 +39,11 @@ HINTS = {
         "as in: -- --servers {ps_hosts}"
     ),
     r"exec: .*not found": "The image has no such program. Check --command.",
+    r"can't open file": "The pod has no such script. Upload it with --code DIR or --script FILE.",
+    r"(FileNotFound|IO)Error.*No such file.*$": (
+        "A pod has only what was uploaded: --code DIR is its working directory, and the files of "
+        "--data DIR are in $DATA_DIR."
+    ),
 }
 
 

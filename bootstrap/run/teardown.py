@@ -35,7 +35,7 @@ def down(
         deleted = objects.delete_cluster(remote.api, remote.name, with_claims=volumes)
         for claim in [] if volumes else objects.kept_claims(remote.api, remote.name):
             on_event(Notice(f"The claim {claim} stays. `bootstrap down --volumes` deletes it."))
-        if not deleted and (others := remote.other_names()):
+        if others := remote.other_names():
             on_event(Notice(others))
         return deleted
 

@@ -48,6 +48,7 @@ def test_bash_completes(typed, offer):
         (["up", "--wrokers", 2], 2, "--workers"),
         (["up", "--workers", "two"], 2, "--workers cannot be 'two'"),
         (["up", "train.py"], 2, "go after --"),
+        (["up", "--sync_replicas"], 2, "go after --"),
         (["up", "--resume", "last"], 2, "no run 'last'"),
     ],
 )
