@@ -73,7 +73,7 @@ class Mirror:
             if is_final and (missing := (wanted - fetched) & after.files.keys()):
                 raise StreamBroken(f"Could not copy {min(missing)} from the pod {runner.pod}.")
             whole = fetched if is_final else settled(fetched, wanted, before, after, staging)
-            for name in commit(whole, staging, output, self._train_dir):
+            for name in commit(whole, staging, output, self._train_dir, is_final):
                 # Times are whole seconds, so a file this young could change and look the same.
                 if before.files[name].mtime < before.now:
                     self._copied[runner.pod, name] = before.files[name]
@@ -126,11 +126,15 @@ def has_checkpoint(folder: Path, stem: str) -> bool:
     return any((folder / f"{stem}{suffix}").is_file() for suffix in ("", ".index"))
 
 
-def commit(names: Collection[str], staging: Path, output: Path, train_dir: str) -> list[str]:
+def commit(
+    names: Collection[str], staging: Path, output: Path, train_dir: str, is_final: bool = False
+) -> list[str]:
     moved = []
     for name in sorted(names, key=is_index):
         if newest := named_by(staging, name):
-            if not has_checkpoint(output, newest) and (output / name).exists():
+            # An index can be newer than the listing. Only a run's last copy takes it without its
+            # checkpoint, if there is no other, so that the lack can be explained.
+            if not has_checkpoint(output, newest) and (not is_final or (output / name).exists()):
                 continue
             # With relative paths, the checkpoint loads wherever the folder is copied.
             prefix = os.fsencode(f'"{PurePosixPath(train_dir, name).parent}/')

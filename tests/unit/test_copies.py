@@ -60,6 +60,14 @@ def test_a_half_copied_checkpoint_never_replaces_a_whole_one():
     assert (output / "checkpoint").read_text() == 'model_checkpoint_path: "c-2"'
 
 
+def test_the_first_index_waits_for_its_checkpoint_too():
+    output, staging = Path("output"), Path("staging")
+    write(staging / "c-1.index", "i")
+    write(staging / "checkpoint", 'model_checkpoint_path: "c-2"')
+    assert commit(["checkpoint", "c-1.index"], staging, output, "/train") == ["c-1.index"]
+    assert commit(["checkpoint"], staging, output, "/train", is_final=True) == ["checkpoint"]
+
+
 def test_a_project_obeys_every_gitignore_and_survives_a_loop():
     write(".git/HEAD", "")
     write(".gitignore", "\ufeff*.log\r\nbuild/\r\n")
