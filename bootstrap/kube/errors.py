@@ -5,6 +5,7 @@ import re
 
 from bootstrap.errors import ClusterError
 
+MISSING_RIGHT = r'cannot (\w+) resource "([\w/]+)"'
 REMEDIES = {
     r"namespaces? \S+ not found": "Create the namespace, or name another with -n.",
     r"is being terminated": "Wait until the namespace is gone, or name another with -n.",
@@ -20,7 +21,7 @@ REMEDIES = {
     r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or drop it.",
     r"service ?account \S+ not found": "Create that ServiceAccount, or drop it from the file.",
     r"field not declared in schema|unknown field": "Mend that field in the TFJob file.",
-    r"cannot (\w+) resource \"([\w/]+)\"": "You lack the right to {0} {1}. Check that the "
+    MISSING_RIGHT: "You lack the right to {0} {1}. Check that the "
     "namespace exists and is yours (-n), or ask for the `edit` role in it.",
     r"Unauthorized": "The credentials have expired or are wrong: log in again, or ask for a new "
     "kubeconfig.",

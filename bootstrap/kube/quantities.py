@@ -15,14 +15,20 @@ def amount(quantity: object) -> int:
     return int(Decimal(parse_quantity(str(quantity))) * 1000)
 
 
+def limits_and_requests(container: Json) -> tuple[Json, Json]:
+    """A limit with no request is also the request."""
+    resources = container.get("resources", {})
+    limits = resources.get("limits", {})
+    return limits, limits | resources.get("requests", {})
+
+
 def demand(pod_specs: Iterable[Json]) -> Counter[str]:
     """By the names that a ResourceQuota uses: pods, requests.cpu, limits.memory and so on."""
     total: Counter[str] = Counter()
     for spec in pod_specs:
         total["pods"] += amount(1)
         for container in spec["containers"]:
-            limits = container.get("resources", {}).get("limits", {})
-            requests = limits | container.get("resources", {}).get("requests", {})
+            limits, requests = limits_and_requests(container)
             total.update({f"limits.{name}": amount(each) for name, each in limits.items()})
             total.update({f"requests.{name}": amount(each) for name, each in requests.items()})
     return total
@@ -33,13 +39,11 @@ def with_defaults(spec: Json, limit_ranges: Iterable[Json]) -> Json:
     spec = copy.deepcopy(spec)
     rules = [rule for each in limit_ranges for rule in each["spec"]["limits"]]
     for container in spec["containers"]:
-        resources = container.setdefault("resources", {})
-        limits = resources.get("limits", {})
-        requests = limits | resources.get("requests", {})
+        limits, requests = limits_and_requests(container)
         for rule in rules:
             limits = rule.get("default", {}) | limits
             requests = rule.get("defaultRequest", {}) | requests
-        resources.update(limits=limits, requests=requests)
+        container.setdefault("resources", {}).update(limits=limits, requests=requests)
     return spec
 
 

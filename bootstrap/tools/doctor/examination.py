@@ -11,7 +11,7 @@ from bootstrap.hosts import objects
 from bootstrap.hosts.obstacles import check_image
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.runner import Runner
-from bootstrap.kube.errors import Refused, remedy_for
+from bootstrap.kube.errors import MISSING_RIGHT, Refused, remedy_for
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
 from bootstrap.plan.manifests import deployment, manifests
 from bootstrap.plan.planning import Plan, make_job, make_plan
@@ -68,7 +68,7 @@ def outcome(name: str, examine: Callable[[], str]) -> Check:
         return Check(name, "unknown", str(unseen))
     except ClusterError as error:
         is_forbidden = isinstance(error, Refused) and error.status == 403
-        if is_forbidden and (right := re.search(r'cannot (\w+) resource "(.+?)"', error.message)):
+        if is_forbidden and (right := re.search(MISSING_RIGHT, error.message)):
             # The row on rights says if that matters.
             return Check(name, "unknown", f"only those who may {right[1]} {right[2]} can tell")
         return Check(name, "failed", error.message, error.remedy)
