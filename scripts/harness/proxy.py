@@ -7,6 +7,7 @@ import socket
 import socketserver
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
@@ -34,6 +35,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.connections: set[socket.socket] = set()
         self.intercept: Callable[[str], bytes | None] = lambda request: None
         """Returns the bytes to answer with, or None to pass the request on."""
+        self.bytes_per_second: float | None = None
+        """Slows down what the server sends on each connection."""
         space.log_in(server=f"http://127.0.0.1:{self.server_address[1]}")
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -78,10 +81,10 @@ class Relay(socketserver.BaseRequestHandler):
         address = (self.server.upstream.hostname, self.server.upstream.port or 443)
         with tls.wrap_socket(socket.create_connection(address)) as upstream:
             upstream.sendall(head)
-            pump(self.request, upstream)
+            pump(self.request, upstream, self.server)
 
 
-def pump(client: socket.socket, upstream: ssl.SSLSocket) -> None:
+def pump(client: socket.socket, upstream: ssl.SSLSocket, proxy: Proxy) -> None:
     """In one thread, as a TLS socket cannot be shared."""
     while True:
         ready = [upstream] if upstream.pending() else select.select([client, upstream], [], [])[0]
@@ -96,3 +99,5 @@ def pump(client: socket.socket, upstream: ssl.SSLSocket) -> None:
             if not data:
                 return
             (client if source is upstream else upstream).sendall(data)
+            if source is upstream and proxy.bytes_per_second:
+                time.sleep(len(data) / proxy.bytes_per_second)

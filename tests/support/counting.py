@@ -1,7 +1,9 @@
 """Runs of trainers/counter.py, which go on until the test says so."""
 
 import re
+from pathlib import Path
 
+from harness.command import eventually
 from support import TRAINERS, log_of
 from support.clusters import image
 
@@ -37,3 +39,15 @@ def assert_every_step_once(record):
     assert steps_in(log_of(record, "worker-0")) == list(
         range(1, record["metrics"]["global_step"] + 1)
     )
+
+
+def await_state(space, state):
+    eventually(lambda: space.run("status", "--json").json["state"] == state)
+
+
+def output_of(record, name):
+    return Path(record["dir"], "output", name).read_text()
+
+
+def warnings_of(record):
+    return " ".join(f"{each['message']} {each['remedy']}" for each in record["warnings"])
