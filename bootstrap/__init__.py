@@ -15,16 +15,9 @@ if TYPE_CHECKING:
     from bootstrap.errors import InputError as InputError
     from bootstrap.plan.rendering import render as render
     from bootstrap.plan.settings import Settings as Settings
-    from bootstrap.plan.sources import load_settings as load_settings
-    from bootstrap.run.logs import logs as logs
-    from bootstrap.run.record import Record as Record
-    from bootstrap.run.shell import shell as shell
-    from bootstrap.run.start import up as up
-    from bootstrap.run.status import status as status
+    from bootstrap.plan.settings.sources import load_settings as load_settings
+    from bootstrap.results.record import Record as Record
     from bootstrap.run.supervisor import Interrupted as Interrupted
-    from bootstrap.run.takeover import attach as attach
-    from bootstrap.run.teardown import down as down
-    from bootstrap.run.teardown import stop as stop
     from bootstrap.tools import lab as lab
     from bootstrap.tools.apps import notebook as notebook
     from bootstrap.tools.bench import bench as bench
@@ -35,20 +28,27 @@ if TYPE_CHECKING:
     from bootstrap.tools.runs import runs as runs
     from bootstrap.tools.script import write_script as write_script
     from bootstrap.tools.tensorboard import tensorboard as tensorboard
+    from bootstrap.verbs.attach import attach as attach
+    from bootstrap.verbs.logs import logs as logs
+    from bootstrap.verbs.shell import shell as shell
+    from bootstrap.verbs.status import status as status
+    from bootstrap.verbs.stop import down as down
+    from bootstrap.verbs.stop import stop as stop
+    from bootstrap.verbs.up import up as up
 
 _EXPORTS = {
     "errors": ("BootstrapError", "ClusterError", "InputError"),
     "plan.rendering": ("render",),
     "plan.settings": ("Settings",),
-    "plan.sources": ("load_settings",),
-    "run.logs": ("logs",),
-    "run.record": ("Record",),
-    "run.shell": ("shell",),
-    "run.start": ("up",),
-    "run.status": ("status",),
+    "plan.settings.sources": ("load_settings",),
+    "verbs.logs": ("logs",),
+    "results.record": ("Record",),
+    "verbs.shell": ("shell",),
+    "verbs.up": ("up",),
+    "verbs.status": ("status",),
     "run.supervisor": ("Interrupted",),
-    "run.takeover": ("attach",),
-    "run.teardown": ("down", "stop"),
+    "verbs.attach": ("attach",),
+    "verbs.stop": ("down", "stop"),
     "tools.apps": ("notebook",),
     "tools.bench": ("bench",),
     "tools.doctor": ("doctor",),

@@ -6,7 +6,7 @@ import shlex
 from bootstrap.cli.terminal import Terminal
 from bootstrap.plan.names import DEFAULT_NAME
 from bootstrap.plan.settings import Settings, flag_of
-from bootstrap.run.record import Record
+from bootstrap.results.record import Record
 
 
 def next_command(verb: str, settings: Settings, record: Record) -> str:

@@ -10,7 +10,7 @@ from bootstrap.cli.plain import PlainView, write
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, printable
 from bootstrap.plan.settings import OPTIONS, Settings
-from bootstrap.plan.sources import load_settings
+from bootstrap.plan.settings.sources import load_settings
 
 
 class Terminal:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.payload import Payload
 from bootstrap.plan.launch import Folders, Launch
+from bootstrap.plan.payload.files import Payload
 
 TASK = "task"
 """The step that trains. Those before it (requirements, gpu-check, prepare) run the same way."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bootstrap.plan.names import PLACEHOLDER, WORK_DIR, index_of, role_of
+from bootstrap.plan.settings.values import VARIABLE
 from bootstrap.plan.specs import Job, Program
-from bootstrap.plan.values import VARIABLE
 
 HOST_FLAGS = ("ps_hosts", "worker_hosts", "job_name", "task_index")
 PYTHON = "\0python"  # stands for the host's own interpreter; no real word holds a NUL

@@ -10,10 +10,10 @@ from pathlib import Path
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
 from bootstrap.plan.apps import tensorboard_app, warn_if_exposed
-from bootstrap.plan.conflicts import in_project, is_on_volume
 from bootstrap.plan.draft import Draft, RoleDraft, flag_draft
 from bootstrap.plan.names import ROLES, TRAINING_ROLES
 from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings.conflicts import in_project, is_on_volume
 from bootstrap.plan.specs import Cluster, Job, Program, Role, Success
 from bootstrap.plan.templates import blank_template, gpus_of, main_container, pod_template
 

@@ -5,7 +5,7 @@ from bootstrap.plan.manifests import manifests
 from bootstrap.plan.names import Json
 from bootstrap.plan.planning import make_plan
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked
+from bootstrap.plan.settings.sources import checked
 
 
 def render(settings: Settings, on_event: Listener = ignore) -> list[Json]:

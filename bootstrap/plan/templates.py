@@ -4,10 +4,9 @@ import copy
 import math
 import re
 
-from bootstrap.plan import values
 from bootstrap.plan.images import DEFAULT_IMAGE, twin
 from bootstrap.plan.names import CONTAINER, TRAINING_ROLES, WORK_DIR, Json, ledger_name
-from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings import Settings, values
 
 GPU_RESOURCE = "nvidia.com/gpu"
 COUNTS_GPUS = r"[/-]gpu(\.shared)?$|^nvidia\.com/mig-"

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.events import Notice, Phase, TaskRow, Tasks
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.payload import Payload
 from bootstrap.hosts.protocol import TASK, HostLost, Hosts, Place
 from bootstrap.plan.launch import Launch, Launcher
 from bootstrap.plan.names import role_of
-from bootstrap.run.folder import RunFolder
-from bootstrap.run.hints import hint, last_lines
-from bootstrap.run.inputs import gather_payload
+from bootstrap.plan.payload.files import Payload
+from bootstrap.plan.payload.inputs import gather_payload
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.hints import hint, last_lines
+from bootstrap.results.log_parser import Narrator
+from bootstrap.results.record import TaskRecord
 from bootstrap.run.lease import Lease
 from bootstrap.run.monitor import Monitor
-from bootstrap.run.narrator import Narrator
 from bootstrap.run.policy import Seen, out_of_memory
-from bootstrap.run.record import TaskRecord
-from bootstrap.run.resume import recalled
+from bootstrap.verbs.resume import recalled
 
 PS_LISTEN_SECONDS = 15
 STEP_SECONDS = 6 * 3600

@@ -9,10 +9,10 @@ from bootstrap.errors import BootstrapError
 from bootstrap.events import Notice
 from bootstrap.hosts.protocol import Hosts, Place
 from bootstrap.plan.names import role_of
-from bootstrap.run.ledger import Entry
+from bootstrap.results.log_parser import Narrator
 from bootstrap.run.monitor import Monitor
-from bootstrap.run.narrator import Narrator
 from bootstrap.run.policy import End
+from bootstrap.run.store import Entry
 
 MIRROR_SECONDS = 5
 REACH_SECONDS = 15

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bootstrap.errors import BootstrapError
-from bootstrap.run.ledger import Conflict, Entry, Ledger
+from bootstrap.run.store import Conflict, Entry, Ledger
 
 BEAT_SECONDS = 1
 STALE_SECONDS = 8

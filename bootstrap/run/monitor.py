@@ -9,10 +9,10 @@ from dataclasses import replace
 from bootstrap.events import Notice, TaskRow, Tasks
 from bootstrap.hosts.protocol import TASK, Beat, Hosts, Loss, Place
 from bootstrap.kube.errors import Unreachable
-from bootstrap.run.folder import LogCopy, RunFolder
-from bootstrap.run.narrator import Narrator
+from bootstrap.results.folder import LogCopy, RunFolder
+from bootstrap.results.log_parser import Narrator
+from bootstrap.results.record import TaskRecord
 from bootstrap.run.policy import Seen
-from bootstrap.run.record import TaskRecord
 
 SILENT_SECONDS = 15
 DOUBTFUL_SECONDS = 5

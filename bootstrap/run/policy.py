@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bootstrap.hosts.protocol import Beat, Loss
 from bootstrap.plan.names import TRAINING_ROLES, role_of
 from bootstrap.plan.specs import Job
-from bootstrap.run.record import RunState
+from bootstrap.results.record import RunState
 
 KILL_SIGNALS = {129: "SIGHUP", 130: "SIGINT", 137: "SIGKILL", 143: "SIGTERM"}
 SETTLE_SECONDS = 0.7

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Listener, Notice, Phase
-from bootstrap.hosts.mirror import INDEX, has_checkpoint, named_by
 from bootstrap.hosts.protocol import Hosts
-from bootstrap.run.folder import RunFolder
-from bootstrap.run.hints import SHARED_FOLDER, hint, last_lines
-from bootstrap.run.ledger import Entry
+from bootstrap.hosts.transfer.mirror import INDEX, has_checkpoint, named_by
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.hints import SHARED_FOLDER, hint, last_lines
+from bootstrap.results.record import Record, now
 from bootstrap.run.policy import End, Seen
-from bootstrap.run.record import Record, now
+from bootstrap.run.store import Entry
 
 
 def collect(hosts: Hosts, entry: Entry, folder: RunFolder, on_event: Listener) -> None:

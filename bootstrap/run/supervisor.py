@@ -15,13 +15,13 @@ from bootstrap.events import Notice, Phase
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.protocol import TASK, HostLost, Place
 from bootstrap.kube.errors import Unreachable
+from bootstrap.results.record import Record, now
 from bootstrap.run import results
 from bootstrap.run.attempt import Attempt, Context
 from bootstrap.run.errands import Errands
 from bootstrap.run.lease import GAP_SECONDS, StopRequested
 from bootstrap.run.monitor import Monitor
 from bootstrap.run.policy import End, Observed, Restart, Seen, decide, over_time, restart_if_allowed
-from bootstrap.run.record import Record, now
 
 RESUME = "Go on from its last checkpoint with `bootstrap up --resume last`."
 

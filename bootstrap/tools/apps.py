@@ -9,21 +9,20 @@ from dataclasses import dataclass, field, replace
 
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice, Phase, ignore
-from bootstrap.hosts import objects
-from bootstrap.hosts.discovery import Discovery
+from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.discovery import Discovery
 from bootstrap.kube.api import Api
 from bootstrap.kube.forward import LOOPBACK, forward, listen
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
-from bootstrap.plan import values
 from bootstrap.plan.apps import JUPYTER_PORT, SERVICE_TYPES, notebook_app
 from bootstrap.plan.manifests import app_manifests, header, template_hash
 from bootstrap.plan.names import Json, labels, selector
-from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked
+from bootstrap.plan.settings import Settings, values
+from bootstrap.plan.settings.sources import checked
 from bootstrap.plan.specs import App, Slots
-from bootstrap.run.remote import WHERE_OPTIONS, Remote, visit
-from bootstrap.run.resume import recalled
+from bootstrap.verbs.remote import WHERE_OPTIONS, Remote, visit
+from bootstrap.verbs.resume import recalled
 
 APP_OPTIONS = ["image", "pull_secret", "run_as_root", "volume", "start_timeout"]
 LISTEN_SECONDS = 120

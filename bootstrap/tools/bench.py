@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.plan.settings import Settings, flag_of
-from bootstrap.plan.sources import checked
-from bootstrap.run.record import Record
-from bootstrap.run.start import up
+from bootstrap.plan.settings.sources import checked
+from bootstrap.results.record import Record
+from bootstrap.verbs.up import up
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Output, Phase, ignore, printable
-from bootstrap.plan import values
 from bootstrap.plan.manifests import to_yaml
-from bootstrap.plan.settings import Settings
-from bootstrap.run.folder import find_run
-from bootstrap.run.record import Record
+from bootstrap.plan.settings import Settings, values
+from bootstrap.results.folder import find_run
+from bootstrap.results.record import Record
 from bootstrap.tools import serving
 
 TAG = r"([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*:\w[\w.-]{0,127}"

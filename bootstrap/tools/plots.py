@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bootstrap.errors import InputError
-from bootstrap.run.narrator import parse_progress
-from bootstrap.run.record import Record
+from bootstrap.results.log_parser import parse_progress
+from bootstrap.results.record import Record
 
 if TYPE_CHECKING:
     from bootstrap.tools.bench import Measurement

@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.plan.settings import OPTIONS, RUN, WHERE, Settings, flag_of
-from bootstrap.run.folder import all_runs, find_run
-from bootstrap.run.record import Record
+from bootstrap.results.folder import all_runs, find_run
+from bootstrap.results.record import Record
 
 PATHS = ("script", "code", "file", "data", "requirements", "env_file")
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.hosts.runner import HELPERS
+from bootstrap.hosts.pods.runner import HELPERS
 from bootstrap.plan.manifests import manifests, to_yaml
+from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import make_job, make_plan
-from bootstrap.plan.procedure import HEADER, procedure
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked
-from bootstrap.run.inputs import gather_payload
+from bootstrap.plan.settings.sources import checked
+from bootstrap.tools.procedure import HEADER, procedure
 
 
 def write_script(settings: Settings, file: str | Path, on_event: Listener = ignore) -> Path:

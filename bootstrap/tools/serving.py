@@ -10,7 +10,7 @@ import re
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import Json
 from bootstrap.plan.templates import USER_ID
-from bootstrap.run.record import Record
+from bootstrap.results.record import Record
 from bootstrap.tools.runs import training_settings
 
 SERVING_IMAGE = "tensorflow/serving:2.17.0"

@@ -13,14 +13,13 @@ from pathlib import Path
 
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Phase, ignore
-from bootstrap.hosts.local import TETHER
+from bootstrap.hosts.local.hosts import TETHER
 from bootstrap.kube.forward import LOOPBACK, listen
 from bootstrap.plan.apps import TENSORBOARD_PORT, tensorboard_app, warn_if_exposed
 from bootstrap.plan.draft import BoardDraft
 from bootstrap.plan.planning import make_plan
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked
-from bootstrap.run.remote import WHERE_OPTIONS, visit
+from bootstrap.plan.settings.sources import checked
 from bootstrap.tools.apps import (
     APP_OPTIONS,
     LISTEN_SECONDS,
@@ -29,6 +28,7 @@ from bootstrap.tools.apps import (
     serve,
     service_type,
 )
+from bootstrap.verbs.remote import WHERE_OPTIONS, visit
 
 BOARD_OPTIONS = [*APP_OPTIONS, "train_dir", "file"]
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from bootstrap.run.ledger import Entry
+from bootstrap.run.store import Entry
 from support import ROOT, log_of, run
 
 STORED = ROOT / "tests/stored/format-1"

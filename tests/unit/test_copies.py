@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from bootstrap import InputError, Settings
 from bootstrap.events import ignore
-from bootstrap.hosts.archives import Archive, unpack
-from bootstrap.hosts.mirror import commit, prune, settled
-from bootstrap.hosts.runner import Listing, Stat
-from bootstrap.run.inputs import gather_payload
-from bootstrap.run.project import project_files
+from bootstrap.hosts.pods.runner import Listing, Stat
+from bootstrap.hosts.transfer.archives import Archive, unpack
+from bootstrap.hosts.transfer.mirror import commit, prune, settled
+from bootstrap.plan.payload.inputs import gather_payload
+from bootstrap.plan.payload.project import project_files
 from support import write
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from bootstrap import InputError, Settings
 from bootstrap.events import Transfer
-from bootstrap.run.inputs import gather_payload
+from bootstrap.plan.payload.inputs import gather_payload
 from mnist_replica import data
 from mnist_replica.flags import parse_flags
 from support import run, write

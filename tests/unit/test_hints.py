@@ -1,6 +1,6 @@
 import pytest
 
-from bootstrap.run.hints import hint
+from bootstrap.results.hints import hint
 
 
 @pytest.mark.parametrize(

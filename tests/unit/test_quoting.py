@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bootstrap.events import printable
 from bootstrap.plan.launch import Launch, shell_script, shell_word
-from bootstrap.run.narrator import Narrator
+from bootstrap.results.log_parser import Narrator
 from support import HOSTILE
 
 WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.sampled_from(HOSTILE)

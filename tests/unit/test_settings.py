@@ -3,9 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bootstrap import InputError, Settings, load_settings, render
-from bootstrap.plan import values
-from bootstrap.plan.settings import OPTIONS
-from bootstrap.plan.sources import task_environment
+from bootstrap.plan.settings import OPTIONS, values
+from bootstrap.plan.settings.sources import task_environment
 from support import write
 
 

@@ -12,7 +12,7 @@ from bootstrap.cli.summary import conclude
 from bootstrap.cli.terminal import Terminal, begin
 from bootstrap.events import Listener
 from bootstrap.plan.settings import OPTIONS, Settings
-from bootstrap.run.record import Record
+from bootstrap.results.record import Record
 
 
 def supervise(

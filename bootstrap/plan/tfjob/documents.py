@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from bootstrap.errors import InputError
-from bootstrap.plan.sources import MAX_TEXT_BYTES, read_text
+from bootstrap.plan.settings.sources import MAX_TEXT_BYTES, read_text
 
 # Under these keys Kubernetes wants text, so `1.10` and `no` must stay as they were typed.
 TEXT_KEYS = {"command", "args", "value", "name", "namespace", "image", "labels", "annotations"}

@@ -7,10 +7,10 @@ from typing import Any
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
-from bootstrap.plan import values
 from bootstrap.plan.apps import SERVICE_TYPES
 from bootstrap.plan.draft import BoardDraft, Draft, RoleDraft
 from bootstrap.plan.names import CONTAINER, ROLES, TRAINING_ROLES, Json
+from bootstrap.plan.settings import values
 from bootstrap.plan.templates import blank_template, main_container
 from bootstrap.plan.tfjob.documents import read_documents
 from bootstrap.plan.tfjob.section import Section

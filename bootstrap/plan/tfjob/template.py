@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from bootstrap.plan import values
 from bootstrap.plan.draft import RoleDraft
 from bootstrap.plan.names import CONTAINER, PORT, Json
+from bootstrap.plan.settings import values
 from bootstrap.plan.specs import Retry
 from bootstrap.plan.templates import COUNTS_GPUS, GPU_RESOURCE
 from bootstrap.plan.tfjob.section import Section

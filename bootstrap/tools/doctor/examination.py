@@ -7,25 +7,25 @@ from dataclasses import dataclass
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, ignore
-from bootstrap.hosts import objects
-from bootstrap.hosts.obstacles import check_image
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.runner import Runner
+from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.obstacles import check_image
+from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import MISSING_RIGHT, Refused, remedy_for
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
 from bootstrap.plan.manifests import deployment, manifests
+from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked, task_environment
+from bootstrap.plan.settings.sources import checked, task_environment
 from bootstrap.plan.specs import Job
 from bootstrap.plan.templates import main_container
-from bootstrap.run.inputs import gather_payload
-from bootstrap.run.ledger import secret_values
-from bootstrap.run.narrator import Narrator
-from bootstrap.run.remote import Remote
-from bootstrap.run.status import truth
+from bootstrap.results.log_parser import Narrator
+from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
 from bootstrap.tools.doctor.nodes import node_checks
+from bootstrap.verbs.remote import Remote
+from bootstrap.verbs.status import truth
 
 RIGHTS = {
     "apps/deployments": "get list create patch delete",

@@ -11,11 +11,9 @@ from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
-from bootstrap.plan import values
 from bootstrap.plan.names import INSTANCE, MANAGED_BY, Json, has_labels, selector
-from bootstrap.plan.settings import Settings
-from bootstrap.run.record import Record
-from bootstrap.run.status import status as run_status
+from bootstrap.plan.settings import Settings, values
+from bootstrap.results.record import Record
 from bootstrap.tools.lab.kubeconfigs import Desk, Seat, parsed
 from bootstrap.tools.lab.objects import (
     ACCOUNTS,
@@ -28,6 +26,7 @@ from bootstrap.tools.lab.objects import (
     student_manifests,
 )
 from bootstrap.tools.lab.roster import student_names
+from bootstrap.verbs.status import status as run_status
 
 T = TypeVar("T")
 DELETE_SECONDS = 180

@@ -14,8 +14,8 @@ from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
 from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
-from bootstrap.plan import values
 from bootstrap.plan.names import Json
+from bootstrap.plan.settings import values
 from bootstrap.tools.lab.objects import ACCOUNTS, namespace_of
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""tether.py COMMAND...: run a local task, and end it when our standard input closes.
+"""watchdog.py COMMAND...: run a local task, and end it when our standard input closes.
 
 That happens however the supervisor dies, so not even `kill -9` leaves a PS behind.
 """

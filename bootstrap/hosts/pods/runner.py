@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.archives import Archive, is_plain_name, unpack
 from bootstrap.hosts.protocol import Beat, State
+from bootstrap.hosts.transfer.archives import Archive, is_plain_name, unpack
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.kube.exec import STDOUT, Exec
 from bootstrap.plan.names import WORK_DIR, Json
 
-HELPERS = Path(__file__).parent.parent / "pod"
+HELPERS = Path(__file__).parents[2] / "pod"
 RUNNER = f"{WORK_DIR}/bin/runner.sh"
 NO_SUCH_FOLDER = 44
 SILENCE_SECONDS, BEAT_SECONDS = 15, 5

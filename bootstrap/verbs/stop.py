@@ -4,13 +4,13 @@ import copy
 from dataclasses import replace
 
 from bootstrap.events import Event, Listener, Notice, Phase, ignore
-from bootstrap.hosts import objects
+from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings
-from bootstrap.run.narrator import Narrator
-from bootstrap.run.record import Record
-from bootstrap.run.remote import Remote, visit
-from bootstrap.run.status import truth
-from bootstrap.run.takeover import see_through
+from bootstrap.results.log_parser import Narrator
+from bootstrap.results.record import Record
+from bootstrap.verbs.attach import see_through
+from bootstrap.verbs.remote import Remote, visit
+from bootstrap.verbs.status import truth
 
 
 def stop(settings: Settings, on_event: Listener = ignore) -> Record | None:

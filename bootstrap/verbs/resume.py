@@ -7,12 +7,12 @@ from pathlib import Path
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
-from bootstrap.plan.conflicts import NAMED_DATA, in_project, is_on_volume
 from bootstrap.plan.names import Json
 from bootstrap.plan.settings import OPTIONS, RUN, WHERE, Settings
-from bootstrap.plan.sources import checked, task_environment
-from bootstrap.run.folder import RunFolder, find_run
-from bootstrap.run.record import Record
+from bootstrap.plan.settings.conflicts import NAMED_DATA, in_project, is_on_volume
+from bootstrap.plan.settings.sources import checked, task_environment
+from bootstrap.results.folder import RunFolder, find_run
+from bootstrap.results.record import Record
 
 DEFAULTS = Settings()
 NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label")

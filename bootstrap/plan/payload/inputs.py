@@ -7,10 +7,10 @@ from pathlib import Path
 import mnist_replica
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Transfer
-from bootstrap.hosts.payload import File, Payload
-from bootstrap.plan.conflicts import NAMED_DATA, in_project, is_on_volume
+from bootstrap.plan.payload.files import File, Payload
 from bootstrap.plan.planning import project_name, requirements_name
 from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings.conflicts import NAMED_DATA, in_project, is_on_volume
 from mnist_replica import data
 
 MAX_GIB = {"code": 1, "data": 2}
@@ -59,7 +59,7 @@ def code_files(settings: Settings) -> Iterator[tuple[str, Path]]:
         for path in sorted(Path(mnist_replica.__file__).parent.glob("*.py")):
             yield f"mnist_replica/{path.name}", path
     if settings.code:
-        from bootstrap.run.project import project_files
+        from bootstrap.plan.payload.project import project_files
 
         yield from project_files(Path(settings.code), private_paths(settings))
     if settings.script:
@@ -77,7 +77,7 @@ def dataset_files(settings: Settings, on_event: Listener) -> Files:
     )
     if wanted not in NAMED_DATA:
         if not settings.uses_bundled_trainer:
-            from bootstrap.run.project import data_files
+            from bootstrap.plan.payload.project import data_files
 
             return data_files(place, private_paths(settings))
         data.load(place)

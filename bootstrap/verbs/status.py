@@ -6,13 +6,13 @@ from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.protocol import Loss, Place
 from bootstrap.plan.settings import Settings
-from bootstrap.run.folder import all_runs
-from bootstrap.run.ledger import Entry
+from bootstrap.results.folder import all_runs
+from bootstrap.results.record import Record, TaskRecord
 from bootstrap.run.monitor import task_record
 from bootstrap.run.policy import End, Observed, Seen, decide
-from bootstrap.run.record import Record, TaskRecord
-from bootstrap.run.remote import Remote, visit
-from bootstrap.run.takeover import saved_result
+from bootstrap.run.store import Entry
+from bootstrap.verbs.attach import saved_result
+from bootstrap.verbs.remote import Remote, visit
 
 
 def status(settings: Settings, on_event: Listener = ignore) -> Record:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener
-from bootstrap.hosts.pods import PodHosts
+from bootstrap.hosts.pods.hosts import PodHosts
 from bootstrap.kube.api import Api
 from bootstrap.kube.pods import Pod
 from bootstrap.plan.names import INSTANCE, MANAGED_BY, ROLES, index_of, labels, selector
 from bootstrap.plan.settings import OPTIONS, WHERE, Settings
-from bootstrap.plan.sources import checked
-from bootstrap.run.folder import RunFolder
-from bootstrap.run.ledger import ClusterLedger, Entry
-from bootstrap.run.narrator import Narrator
+from bootstrap.plan.settings.sources import checked
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.log_parser import Narrator
+from bootstrap.run.store import ClusterLedger, Entry
 
 WHERE_OPTIONS = [name for name, option in OPTIONS.items() if option.group == WHERE]
 

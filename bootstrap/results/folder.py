@@ -11,7 +11,7 @@ from pathlib import Path
 from bootstrap.errors import InputError
 from bootstrap.hosts.protocol import TASK, Place
 from bootstrap.plan.names import Json
-from bootstrap.run.record import Record
+from bootstrap.results.record import Record
 
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
 TAIL_BYTES = 2**14

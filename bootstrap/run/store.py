@@ -11,15 +11,15 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Protocol
 
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.objects import name_is_taken
-from bootstrap.hosts.preloading import early_start_script
+from bootstrap.hosts.pods.objects import name_is_taken
+from bootstrap.hosts.pods.preloading import early_start_script
 from bootstrap.hosts.protocol import Place
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import Json, has_labels, labels, ledger_name
 from bootstrap.plan.specs import Job, Layout, Program, Slots
-from bootstrap.run.record import Record, known
+from bootstrap.results.record import Record, known
 
 
 @dataclass(frozen=True, kw_only=True)

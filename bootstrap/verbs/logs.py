@@ -7,16 +7,16 @@ from pathlib import Path
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
-from bootstrap.hosts.runner import Runner
+from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.specs import task_names
-from bootstrap.run.folder import RunFolder
-from bootstrap.run.ledger import Entry
-from bootstrap.run.narrator import Narrator
-from bootstrap.run.onlooker import Onlooker
-from bootstrap.run.remote import Remote, visit
-from bootstrap.run.status import last_local_run, truth
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.log_parser import Narrator
+from bootstrap.run.store import Entry
+from bootstrap.verbs.remote import Remote, visit
+from bootstrap.verbs.status import last_local_run, truth
+from bootstrap.verbs.watching import Onlooker
 
 
 def logs(

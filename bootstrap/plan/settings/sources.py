@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from bootstrap.errors import InputError, refuse_all
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.plan import values
-from bootstrap.plan.conflicts import conflicts
-from bootstrap.plan.settings import OPTIONS, Settings, flag_of
+from bootstrap.plan.settings import OPTIONS, Settings, flag_of, values
+from bootstrap.plan.settings.conflicts import conflicts
 
 PREFIX = "BOOTSTRAP_"
 MAX_TEXT_BYTES = 2**20

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from bootstrap.events import Notice
 from bootstrap.hosts.protocol import Hosts
-from bootstrap.run.ledger import Entry
+from bootstrap.results.log_parser import Narrator
+from bootstrap.results.record import Record
 from bootstrap.run.monitor import DOUBTFUL_SECONDS, Monitor
-from bootstrap.run.narrator import Narrator
 from bootstrap.run.policy import End, Observed, decide
-from bootstrap.run.record import Record
+from bootstrap.run.store import Entry
 
 
 class Onlooker:

@@ -3,9 +3,9 @@
 import re
 
 from bootstrap.events import is_noise
-from bootstrap.hosts.obstacles import WRONG_PROCESSOR
+from bootstrap.hosts.pods.obstacles import WRONG_PROCESSOR
 from bootstrap.plan.images import DEFAULT_IMAGE, TF1_IMAGE
-from bootstrap.run.narrator import as_shown
+from bootstrap.results.log_parser import as_shown
 
 LAST_LINES, LINE_WIDTH = 15, 300
 ILLEGAL_INSTRUCTION = 132

@@ -11,16 +11,16 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
-from bootstrap.hosts.mirror import holds_state
-from bootstrap.hosts.payload import Payload, files_under
 from bootstrap.hosts.protocol import Beat, Loss, Place
+from bootstrap.hosts.transfer.mirror import holds_state
 from bootstrap.plan.launch import PYTHON, Folders, Launch
 from bootstrap.plan.names import role_of
+from bootstrap.plan.payload.files import Payload, files_under
 from bootstrap.plan.specs import Job, Layout, task_names
 
 LOOPBACK = "127.0.0.1"
-TETHER = Path(__file__).with_name("tether.py")
-HELPERS = Path(__file__).parent.parent / "pod"
+TETHER = Path(__file__).with_name("watchdog.py")
+HELPERS = Path(__file__).parents[2] / "pod"
 
 
 class LocalHosts:

@@ -11,8 +11,8 @@ from bootstrap.kube.errors import StreamBroken
 from bootstrap.kube.exec import STDOUT, Exec
 from bootstrap.plan.names import WORK_DIR
 from bootstrap.plan.settings import Settings
-from bootstrap.run.logs import known_task
-from bootstrap.run.remote import visit
+from bootstrap.verbs.logs import known_task
+from bootstrap.verbs.remote import visit
 
 BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
 IN_CODE_FOLDER = ["sh", "-c", f'cd {WORK_DIR}/code 2>/dev/null; exec "$@"', "sh"]

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from bootstrap.events import Listener, Phase
-from bootstrap.hosts import objects
-from bootstrap.hosts.discovery import Discovery, assign_tasks, deletion_cost
-from bootstrap.hosts.mirror import Mirror
-from bootstrap.hosts.obstacles import check_image
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.payload import Payload
-from bootstrap.hosts.preloading import END_PRELOADER, THROUGH_PRELOADER
+from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.discovery import Discovery, assign_tasks, deletion_cost
+from bootstrap.hosts.pods.obstacles import check_image
+from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
+from bootstrap.hosts.pods.retries import Retries
+from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.upload import borrow, upload
 from bootstrap.hosts.protocol import TASK, Beat, HostLost, Loss, Place
-from bootstrap.hosts.retries import Retries
-from bootstrap.hosts.runner import Runner
-from bootstrap.hosts.upload import borrow, upload
+from bootstrap.hosts.transfer.mirror import Mirror
 from bootstrap.kube.api import BRIEF_PATIENCE, Api
 from bootstrap.kube.errors import Refused, StreamBroken
 from bootstrap.kube.pods import Pod
@@ -27,6 +26,7 @@ from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
 from bootstrap.plan.names import COMPONENT, TASK_LABEL, Json, labels, selector
+from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import Job, Layout
 
 T = TypeVar("T")

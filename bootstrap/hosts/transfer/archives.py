@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from bootstrap.errors import BootstrapError
-from bootstrap.hosts.payload import File
+from bootstrap.plan.payload.files import File
 
 CHUNK = 2**16
 

@@ -6,9 +6,14 @@ from concurrent.futures import Future
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, Notice, Phase
-from bootstrap.hosts.obstacles import Obstacle, deployment_obstacle, event_obstacle, pod_obstacle
 from bootstrap.hosts.parallel import Crew
-from bootstrap.hosts.retries import Retries
+from bootstrap.hosts.pods.obstacles import (
+    Obstacle,
+    deployment_obstacle,
+    event_obstacle,
+    pod_obstacle,
+)
+from bootstrap.hosts.pods.retries import Retries
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused, StreamBroken
 from bootstrap.kube.pods import Pod

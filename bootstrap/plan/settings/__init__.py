@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from bootstrap.plan import values
 from bootstrap.plan.names import DEFAULT_NAME
+from bootstrap.plan.settings import values
 
 
 class Option(NamedTuple):

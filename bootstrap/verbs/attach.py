@@ -6,20 +6,20 @@ from dataclasses import replace
 
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice, Phase, ignore
-from bootstrap.hosts import objects
-from bootstrap.hosts.pods import PodHosts
+from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.hosts import PodHosts
 from bootstrap.hosts.protocol import HostLost
 from bootstrap.plan.settings import Settings
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.record import Record
 from bootstrap.run import results
 from bootstrap.run.attempt import Context
-from bootstrap.run.folder import RunFolder
 from bootstrap.run.lease import Lease, Pulse, Superseded
-from bootstrap.run.ledger import Entry
 from bootstrap.run.monitor import Monitor
-from bootstrap.run.onlooker import Onlooker
-from bootstrap.run.record import Record
-from bootstrap.run.remote import Remote, visit
+from bootstrap.run.store import Entry
 from bootstrap.run.supervisor import Interrupted, Supervisor
+from bootstrap.verbs.remote import Remote, visit
+from bootstrap.verbs.watching import Onlooker
 
 POLL_SECONDS = 0.4
 

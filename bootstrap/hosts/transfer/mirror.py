@@ -11,10 +11,10 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path, PurePosixPath
 
-from bootstrap.hosts.archives import Archive
-from bootstrap.hosts.payload import File, files_under
-from bootstrap.hosts.runner import Listing, Runner, Stat
+from bootstrap.hosts.pods.runner import Listing, Runner, Stat
+from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.kube.errors import StreamBroken
+from bootstrap.plan.payload.files import File, files_under
 
 INDEX = "checkpoint"
 MAX_INDEX_BYTES = 2**20

@@ -10,29 +10,29 @@ from dataclasses import dataclass, replace
 
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.hosts import objects
-from bootstrap.hosts.local import LocalHosts
-from bootstrap.hosts.payload import Payload
-from bootstrap.hosts.pods import PodHosts
+from bootstrap.hosts.local.hosts import LocalHosts
+from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.hosts import PodHosts
 from bootstrap.kube.api import Api
 from bootstrap.plan.manifests import layout_of, manifests
+from bootstrap.plan.payload.files import Payload
+from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.sources import checked, task_environment
-from bootstrap.plan.values import VARIABLE
+from bootstrap.plan.settings.sources import checked, task_environment
+from bootstrap.plan.settings.values import VARIABLE
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.log_parser import Narrator
+from bootstrap.results.record import Record, new_id, now
 from bootstrap.run.attempt import Context
-from bootstrap.run.folder import RunFolder
-from bootstrap.run.inputs import gather_payload
 from bootstrap.run.lease import Lease, Pulse, Superseded
-from bootstrap.run.ledger import Entry, MemoryLedger, secret_values
-from bootstrap.run.narrator import Narrator
-from bootstrap.run.record import Record, new_id, now
-from bootstrap.run.remote import Remote
-from bootstrap.run.resume import inherit_output, recorded, resumed
-from bootstrap.run.status import truth
+from bootstrap.run.store import Entry, MemoryLedger, secret_values
 from bootstrap.run.supervisor import Supervisor
-from bootstrap.run.takeover import clean_up, see_through
-from bootstrap.run.teardown import wind_up
+from bootstrap.verbs.attach import clean_up, see_through
+from bootstrap.verbs.remote import Remote
+from bootstrap.verbs.resume import inherit_output, recorded, resumed
+from bootstrap.verbs.status import truth
+from bootstrap.verbs.stop import wind_up
 
 
 @dataclass(frozen=True)

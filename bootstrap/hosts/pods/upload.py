@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from bootstrap.hosts.archives import Archive
-from bootstrap.hosts.payload import File, Payload, digest_of
-from bootstrap.hosts.runner import Inventory, Runner
+from bootstrap.hosts.pods.runner import Inventory, Runner
+from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.plan.names import WORK_DIR
+from bootstrap.plan.payload.files import File, Payload, digest_of
 
 
 def upload(runner: Runner, inventory: Inventory, payload: Payload) -> None:

@@ -1,0 +1,1 @@
+"""Tasks as processes on this machine, for --local."""

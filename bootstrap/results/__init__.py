@@ -1,0 +1,1 @@
+"""What a run leaves for its user: the record, the run folder, and what its logs say."""
