@@ -6,11 +6,11 @@ import sys
 import time
 from typing import Any, Iterator, Optional, Union
 
+from mnist_replica.barrier import Barrier
 from mnist_replica.batches import Examples, shuffled_batches, split
 from mnist_replica.chief import Chief
 from mnist_replica.data import Dataset
 from mnist_replica.flags import Task
-from mnist_replica.meeting import Meeting
 from mnist_replica.model import Model
 from mnist_replica.server import open_session, start_server
 from mnist_replica.tf1 import tf
@@ -36,7 +36,7 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
     with tf.device(tf.train.replica_device_setter(len(task.cluster["ps"]), worker_device=device)):
         model = Model(flags.hidden_units, flags.seed, flags.pack_variables)
         updates = (SyncUpdates if flags.sync_replicas else AsyncUpdates)(flags, task, model)
-    meeting = Meeting(task)
+    barrier = Barrier(task)
     chief = Chief(flags, task, model) if task.is_chief else None
     splits = split(dataset)
 
@@ -44,9 +44,9 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
         if chief:
             first_step = chief.restore_or_initialize(session)
             updates.lead(session, first_step)
-            meeting.open(session, first_step)
+            barrier.open(session, first_step)
         else:
-            first_step = meeting.join(session)
+            first_step = barrier.join(session)
 
         began = time.monotonic()
         if updates.begin(session, first_step):
@@ -55,9 +55,9 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
             run_steps(session, task, model, updates, batches, chief)
 
         if not chief:
-            meeting.leave(session)
+            barrier.leave(session)
             return
-        meeting.close(session)
+        barrier.close(session)
         seconds = time.monotonic() - began
         steps_per_second = max(0, flags.train_steps - first_step) / seconds
         batches_per_step = flags.replicas_to_aggregate or len(task.replicas)

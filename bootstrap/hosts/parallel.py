@@ -13,7 +13,7 @@ R = TypeVar("R")
 AT_ONCE = 16
 
 
-class Crew:
+class DaemonPool:
     def __init__(self) -> None:
         self._turns = threading.Semaphore(AT_ONCE)
 
@@ -34,8 +34,8 @@ class Crew:
 
 def for_each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Every result, in order. The first failure is raised once all the work has ended."""
-    crew = Crew()
-    futures = [crew.submit(work, item) for item in items]
+    pool = DaemonPool()
+    futures = [pool.submit(work, item) for item in items]
     try:
         for future in futures:
             future.exception()

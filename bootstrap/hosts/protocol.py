@@ -10,13 +10,13 @@ from bootstrap.plan.launch import Folders, Launch
 from bootstrap.plan.payload.files import Payload
 
 TASK = "task"
-"""The step that trains. Those before it (requirements, gpu-check, prepare) run the same way."""
+"""The stage that trains. Those before it (requirements, gpu-check, prepare) run the same way."""
 
 State = Literal["running", "exited", "out-of-memory", "stopped", "gone"]
 
 
 @dataclass(frozen=True)
-class Place:
+class TaskPod:
     """A task's pod, as it was when the attempt began."""
 
     task: str
@@ -33,7 +33,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Beat:
+class ProcessStatus:
     """A sign of life from a host, with the state of its process."""
 
     state: State
@@ -44,7 +44,7 @@ class Beat:
 
 
 @dataclass(frozen=True)
-class Loss:
+class Failure:
     cause: str
     is_out_of_memory: bool = False
     is_silent: bool = False
@@ -52,7 +52,7 @@ class Loss:
 
 
 class HostLost(ClusterError):
-    def __init__(self, place: Place, cause: str) -> None:
+    def __init__(self, place: TaskPod, cause: str) -> None:
         super().__init__(f"{place.task}: {cause}", "`bootstrap status` shows how the pods are.")
         self.place = place
 
@@ -69,36 +69,38 @@ class Hosts(Protocol):
     def deploy(self) -> None:
         """Make the hosts exist, for the first attempt."""
 
-    def gather(self, payload: Payload, is_recovery: bool, check: Callable[[], None]) -> list[Place]:
+    def gather(
+        self, payload: Payload, is_recovery: bool, check: Callable[[], None]
+    ) -> list[TaskPod]:
         """Wait until every task has a host with the payload. `check` raises to end the wait."""
 
-    def borrow_payload(self, digest: str, survivors: Sequence[Place]) -> Payload | None:
+    def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         """Copy the run's code and data from a host that still has them."""
 
-    def start(self, place: Place, attempt: int, step: str, launch: Launch) -> None: ...
+    def start(self, place: TaskPod, attempt: int, stage: str, launch: Launch) -> None: ...
 
     def follow(
-        self, place: Place, attempt: int, step: str, offset: int
-    ) -> Generator[bytes | Beat, None, None]:
-        """The log from `offset`, between beats. A last beat comes only after the last byte."""
+        self, place: TaskPod, attempt: int, stage: str, offset: int
+    ) -> Generator[bytes | ProcessStatus, None, None]:
+        """The log from `offset`, between beats. A last process comes only after the last byte."""
 
-    def is_listening(self, place: Place) -> bool: ...
+    def is_listening(self, place: TaskPod) -> bool: ...
 
-    def reach(self, place: Place, addresses: Sequence[str]) -> dict[str, str]:
+    def reach(self, place: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
         """Whether each address is `open`, `refused` or `blocked`, seen from there."""
 
-    def loss(self, place: Place) -> Loss | None:
+    def failure(self, place: TaskPod) -> Failure | None:
         """What is known against a host without asking it."""
 
-    def discard(self, place: Place) -> None:
+    def discard(self, place: TaskPod) -> None:
         """Give up on a silent host, so that another replaces it."""
 
-    def stop(self, place: Place, attempt: int) -> None: ...
+    def stop(self, place: TaskPod, attempt: int) -> None: ...
 
-    def seed(self, place: Place, output: Path) -> bool:
+    def seed(self, place: TaskPod, output: Path) -> bool:
         """Fill an empty TRAIN_DIR from `output`. Is there now anything to go on from?"""
 
-    def collect(self, place: Place, output: Path, is_final: bool) -> None:
+    def collect(self, place: TaskPod, output: Path, is_final: bool) -> None:
         """Make `output` like TRAIN_DIR, as far as that is whole."""
 
     def hurry(self) -> None:

@@ -29,7 +29,7 @@ GROUPS = {
 CLUSTER_WIDE = ("Namespace", "Node", "SelfSubjectAccessReview")
 PASSING_STATUSES = (429, 500, 502, 503, 504)
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 10, 30
-BRIEF_PATIENCE = 3.0
+BRIEF_RETRY_TIMEOUT = 3.0
 
 
 class Api:
@@ -38,7 +38,7 @@ class Api:
         self._credentials = self._load()
         self.server = self._credentials.server
         self.namespace = settings.namespace or self._credentials.namespace
-        self.patience = BRIEF_PATIENCE
+        self.retry_timeout = BRIEF_RETRY_TIMEOUT
         """For how many seconds a call is tried again. A supervisor raises it."""
         self.troubled_at = 0.0
         """When the server last failed us. A pod's silence until then is not the pod's fault."""
@@ -109,13 +109,13 @@ class Api:
             except ValueError:
                 raise Refused(502, b"the answer is not from a Kubernetes API server") from None
 
-        return self._patiently(send)
+        return self._with_retries(send)
 
     def watch(self, kind: str, selector: str, version: str) -> Iterator[Json]:
         """The changes since `version`, until the server or the network ends the watch."""
         query = {"watch": "true", "labelSelector": selector, "resourceVersion": version}
         query |= {"timeoutSeconds": str(WATCH_SECONDS), "allowWatchBookmarks": "true"}
-        reply = self._patiently(
+        reply = self._with_retries(
             lambda: self._request("GET", self.path(kind), query, is_stream=True)
         )
         try:
@@ -151,7 +151,7 @@ class Api:
             self._request("GET", "/version", {})  # is it the server that fails, or the pod?
             raise StreamBroken(f"Cannot reach the pod {path.split('/')[-2]}: {cause}", True)
 
-        return self._patiently(connect)
+        return self._with_retries(connect)
 
     def _request(
         self,
@@ -177,7 +177,7 @@ class Api:
             raise Refused(reply.status, reply.data)
         return reply
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
+    def _with_retries(self, attempt: Callable[[], T]) -> T:
         began, pause = time.monotonic(), 0.1
         while True:
             try:
@@ -191,7 +191,7 @@ class Api:
             except (urllib3.exceptions.HTTPError, ssl.SSLError) as error:
                 failure = error
             self.troubled_at = time.monotonic()
-            if self.troubled_at - began > self.patience:
+            if self.troubled_at - began > self.retry_timeout:
                 raise self._giving_up(failure)
             time.sleep(pause)
             pause = min(2 * pause, 1.0)

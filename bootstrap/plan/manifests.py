@@ -5,7 +5,7 @@ import json
 import zlib
 
 from bootstrap.plan.names import COMPONENT, ROLES, TEMPLATE_HASH, Json, labels
-from bootstrap.plan.specs import App, Cluster, Layout, Role, Slots
+from bootstrap.plan.specs import App, Cluster, Layout, ReplicaSpec, Role
 from bootstrap.plan.templates import main_container
 
 
@@ -32,7 +32,7 @@ def app_manifests(name: str, component: str, app: App) -> list[Json]:
 
 def layout_of(cluster: Cluster) -> Layout:
     return {
-        component: Slots(role.replicas, role.port, template_hash(role))
+        component: ReplicaSpec(role.replicas, role.port, template_hash(role))
         for component, role in cluster.roles.items()
     }
 

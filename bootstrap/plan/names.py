@@ -34,7 +34,7 @@ def has_labels(found: Json, wanted: Mapping[str, str]) -> bool:
     return bool(wanted.items() <= found["metadata"].get("labels", {}).items())
 
 
-def ledger_name(name: str) -> str:
+def store_name(name: str) -> str:
     """The ConfigMap and the Secret that hold a cluster's run."""
     return f"{name}-run"
 

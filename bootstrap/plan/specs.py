@@ -76,7 +76,7 @@ class Job:
     """A TFJob of one task gets no TF_CONFIG."""
 
     @property
-    def leader(self) -> str:
+    def chief(self) -> str:
         """The task whose TRAIN_DIR is the run's output."""
         return next(f"{role}-0" for role in TRAINING_ROLES if role in self.programs)
 
@@ -86,7 +86,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Slots:
+class ReplicaSpec:
     """What a supervisor must know of a role to find its pods again."""
 
     replicas: int
@@ -94,8 +94,8 @@ class Slots:
     template_hash: str
 
 
-Layout = dict[str, Slots]
+Layout = dict[str, ReplicaSpec]
 
 
 def task_names(layout: Layout) -> list[str]:
-    return [f"{role}-{index}" for role, slots in layout.items() for index in range(slots.replicas)]
+    return [f"{role}-{index}" for role, spec in layout.items() for index in range(spec.replicas)]

@@ -5,7 +5,7 @@ import math
 import re
 
 from bootstrap.plan.images import DEFAULT_IMAGE, twin
-from bootstrap.plan.names import CONTAINER, TRAINING_ROLES, WORK_DIR, Json, ledger_name
+from bootstrap.plan.names import CONTAINER, TRAINING_ROLES, WORK_DIR, Json, store_name
 from bootstrap.plan.settings import Settings, values
 
 GPU_RESOURCE = "nvidia.com/gpu"
@@ -177,5 +177,5 @@ def set_idle(pod: Json, container: Json, name: str) -> None:
     pod.setdefault("terminationGracePeriodSeconds", 5)
     add_variables(container, PYTHONUNBUFFERED="1")
     # Read as the container starts, so the job decides on preloading without being in the template.
-    source = {"name": ledger_name(name), "key": "preloader", "optional": True}
+    source = {"name": store_name(name), "key": "preloader", "optional": True}
     container["env"].append({"name": "PRELOADER", "valueFrom": {"configMapKeyRef": source}})

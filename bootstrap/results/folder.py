@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bootstrap.errors import InputError
-from bootstrap.hosts.protocol import TASK, Place
+from bootstrap.hosts.protocol import TASK, TaskPod
 from bootstrap.plan.names import Json
 from bootstrap.results.record import Record
 
@@ -81,7 +81,7 @@ class RunFolder:
         except OSError:
             return ""
 
-    def open_log(self, place: Place, step: str) -> "LogCopy":
+    def open_log(self, place: TaskPod, step: str) -> "LogCopy":
         """A task's log is those of its pods, one after another: find where this pod's starts."""
         path, index = self.log_path(place.task, step), self.path / "logs" / ".starts.json"
         with self._lock:

@@ -15,7 +15,7 @@ LOSS = re.compile(r"\bloss\W{1,3}?(-?\d+(?:\.\d+)?(?:e[-+]?\d{1,2})?)", re.IGNOR
 WAITING = "waiting for response from worker"
 
 
-class Narrator:
+class LogParser:
     """It is also the listener for all else, and lets one event through at a time."""
 
     def __init__(self, on_event: Listener) -> None:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.events import Notice, Phase, TaskRow, Tasks
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.protocol import TASK, HostLost, Hosts, Place
+from bootstrap.hosts.protocol import TASK, HostLost, Hosts, TaskPod
 from bootstrap.plan.launch import Launch, Launcher
 from bootstrap.plan.names import role_of
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.hints import hint, last_lines
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import TaskRecord
+from bootstrap.results.resume import recalled
 from bootstrap.run.lease import Lease
 from bootstrap.run.monitor import Monitor
-from bootstrap.run.policy import Seen, out_of_memory
-from bootstrap.verbs.resume import recalled
+from bootstrap.run.policy import TaskStatus, out_of_memory
 
 PS_LISTEN_SECONDS = 15
 STEP_SECONDS = 6 * 3600
@@ -37,7 +37,7 @@ class Context:
     hosts: Hosts
     lease: Lease
     folder: RunFolder
-    narrator: Narrator
+    narrator: LogParser
     variables: Mapping[str, str]
     payload: Payload | None = None
     """None after a takeover: the files may be on another machine."""
@@ -112,7 +112,7 @@ class Attempt:
         entry = self._lease.entry
         if not entry.record.restarts and not entry.record.settings.get("resume"):
             return
-        if not self._hosts.seed(entry.leader, self._context.folder.output):
+        if not self._hosts.seed(entry.chief, self._context.folder.output):
             advice = "" if self._job.is_bundled else " Have the script save checkpoints there."
             self._say(
                 Notice(f"There is nothing in TRAIN_DIR, so training starts from zero.{advice}")
@@ -136,11 +136,11 @@ class Attempt:
             )
         if job.prepare and not entry.is_prepared:
             self._say(Phase("Preparing"))
-            self._run_step("prepare", [entry.leader], launcher.prepare)
+            self._run_step("prepare", [entry.chief], launcher.prepare)
             self._lease.update(is_prepared=True)
 
     def _run_step(
-        self, step: str, places: Sequence[Place], launch: Callable[[str], Launch]
+        self, step: str, places: Sequence[TaskPod], launch: Callable[[str], Launch]
     ) -> None:
         monitor, lease = self._new_monitor(step), self._lease
         self._start(monitor, places, launch)
@@ -158,7 +158,7 @@ class Attempt:
             monitor.pause()
         raise BootstrapError(f"The {step} step took over 6 hours.", "Make it a run of its own.")
 
-    def _step_failure(self, step: str, seen: Seen) -> BootstrapError:
+    def _step_failure(self, step: str, seen: TaskStatus) -> BootstrapError:
         log = self._context.folder.tail(seen.task, step)
         if seen.is_out_of_memory:
             end = out_of_memory(seen.task)
@@ -174,15 +174,15 @@ class Attempt:
         )
 
     def _start(
-        self, monitor: Monitor, places: Sequence[Place], launch: Callable[[str], Launch]
+        self, monitor: Monitor, places: Sequence[TaskPod], launch: Callable[[str], Launch]
     ) -> None:
-        def start(place: Place) -> None:
+        def start(place: TaskPod) -> None:
             self._hosts.start(place, monitor.attempt, monitor.step, launch(place.task))
 
         for_each(start, places)
         monitor.add(places)
 
-    def _await_listening(self, monitor: Monitor, servers: Sequence[Place]) -> None:
+    def _await_listening(self, monitor: Monitor, servers: Sequence[TaskPod]) -> None:
         """Some scripts, and TensorFlow 1.6 to 1.10, fail if a worker comes before its PS."""
         deadline = time.monotonic() + PS_LISTEN_SECONDS
         while servers:

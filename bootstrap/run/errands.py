@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Notice
-from bootstrap.hosts.protocol import Hosts, Place
+from bootstrap.hosts.protocol import Hosts, TaskPod
 from bootstrap.plan.names import role_of
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.run.monitor import Monitor
 from bootstrap.run.policy import End
 from bootstrap.run.store import Entry
@@ -21,7 +21,7 @@ BLOCKED_CHECKS = 2
 
 class Errands:
     def __init__(
-        self, hosts: Hosts, entry: Entry, monitor: Monitor, narrator: Narrator, output: Path
+        self, hosts: Hosts, entry: Entry, monitor: Monitor, narrator: LogParser, output: Path
     ) -> None:
         self._hosts, self._entry, self._monitor = hosts, entry, monitor
         self._narrator, self._output = narrator, output
@@ -48,17 +48,17 @@ class Errands:
 
     def _keep_mirroring(self) -> None:
         """Copy the chief's output as soon as it has a new checkpoint, and now and then anyway."""
-        leader, copied, due = self._entry.leader, "", time.monotonic() + MIRROR_SECONDS
+        chief, copied, due = self._entry.chief, "", time.monotonic() + MIRROR_SECONDS
         while not self._ended.wait(0.1):
-            checkpoint, began = self._monitor.checkpoint(leader.task), time.monotonic()
+            checkpoint, began = self._monitor.checkpoint(chief.task), time.monotonic()
             if checkpoint is None or (checkpoint == copied and began < due):
                 continue
             try:
-                self._hosts.collect(leader, self._output, is_final=False)
+                self._hosts.collect(chief, self._output, is_final=False)
             except OSError as error:
                 self._say_once(
                     f"Cannot copy the output to {self._output}: {error.strerror}. It stays in "
-                    f"the pod {leader.pod}, and would be lost with it."
+                    f"the pod {chief.pod}, and would be lost with it."
                 )
             except BootstrapError as error:
                 self._say_once(f"Cannot copy the output for now: {error.message}")
@@ -86,7 +86,7 @@ class Errands:
                 )
             self._ended.wait(REACH_SECONDS)
 
-    def _probe(self, place: Place) -> list[str]:
+    def _probe(self, place: TaskPod) -> list[str]:
         running = {seen.task for seen in self._monitor.observe() if seen.state == "running"}
         peers = [
             peer

@@ -7,21 +7,21 @@ from contextlib import closing
 from dataclasses import replace
 
 from bootstrap.events import Notice, TaskRow, Tasks
-from bootstrap.hosts.protocol import TASK, Beat, Hosts, Loss, Place
+from bootstrap.hosts.protocol import TASK, Failure, Hosts, ProcessStatus, TaskPod
 from bootstrap.kube.errors import Unreachable
 from bootstrap.results.folder import LogCopy, RunFolder
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import TaskRecord
-from bootstrap.run.policy import Seen
+from bootstrap.run.policy import TaskStatus
 
 SILENT_SECONDS = 15
 DOUBTFUL_SECONDS = 5
 
 
 class Follower:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: TaskPod) -> None:
         self.place = place
-        self.beat: Beat | None = None
+        self.beat: ProcessStatus | None = None
         self.heard_at = time.monotonic()
         self.is_telling = False
         self.failure: Exception | None = None
@@ -35,7 +35,7 @@ class Monitor:
     def __init__(
         self,
         hosts: Hosts,
-        narrator: Narrator,
+        narrator: LogParser,
         folder: RunFolder | None,
         attempt: int,
         step: str = TASK,
@@ -50,7 +50,7 @@ class Monitor:
         self.printed_at = time.monotonic()
         self.log_failure: OSError | None = None
 
-    def add(self, places: Sequence[Place]) -> None:
+    def add(self, places: Sequence[TaskPod]) -> None:
         for place in places:
             follower = Follower(place)
             self._followers = {**self._followers, place.task: follower}
@@ -69,7 +69,9 @@ class Monitor:
         is_heard = time.monotonic() - follower.last_heard() < DOUBTFUL_SECONDS / 2
         return follower.beat.checkpoint if follower.beat and is_heard else None
 
-    def observe(self, steady_from: float = 0, steady_until: float | None = None) -> list[Seen]:
+    def observe(
+        self, steady_from: float = 0, steady_until: float | None = None
+    ) -> list[TaskStatus]:
         """Silence counts against a host only in a stretch when we could have heard it."""
         now, followers = time.monotonic(), list(self._followers.values())
         since = max(steady_from, self._hosts.troubled_at)
@@ -81,25 +83,25 @@ class Monitor:
             if follower.failure:
                 raise follower.failure
             place = follower.place
-            loss = self._hosts.loss(place)
+            loss = self._hosts.failure(place)
             if loss and silence > DOUBTFUL_SECONDS:
                 loss = replace(loss, is_silent=True)
             elif silence > limit:
                 cause = f"its pod {place.pod} on {place.node} has not answered for {silence:.0f} s"
-                loss = Loss(cause, is_silent=True)
-            tasks.append(Seen(place.task, follower.beat, loss, now - follower.last_heard()))
+                loss = Failure(cause, is_silent=True)
+            tasks.append(TaskStatus(place.task, follower.beat, loss, now - follower.last_heard()))
         return tasks
 
-    def show(self, tasks: Sequence[Seen]) -> None:
+    def show(self, tasks: Sequence[TaskStatus]) -> None:
         rows = tuple(TaskRow(t.task, t.pod, t.ip, t.state) for t in self.records(tasks))
         if rows != self._rows:
             self._rows = rows
             self._narrator(Tasks(rows))
 
-    def records(self, tasks: Sequence[Seen]) -> list[TaskRecord]:
+    def records(self, tasks: Sequence[TaskStatus]) -> list[TaskRecord]:
         return [task_record(self._followers[seen.task].place, seen) for seen in tasks]
 
-    def drain(self, given_up: Sequence[str] = ()) -> list[Seen]:
+    def drain(self, given_up: Sequence[str] = ()) -> list[TaskStatus]:
         """Once the processes have ended, wait for the last bytes of their logs."""
         deadline = time.monotonic() + SILENT_SECONDS
         while True:
@@ -134,7 +136,7 @@ class Monitor:
                         elif item.state != "running":
                             self._narrator.flush(place.task, source)
                         follower.heard_at, follower.is_telling = time.monotonic(), False
-                        if isinstance(item, Beat):
+                        if isinstance(item, ProcessStatus):
                             self._note(follower, item)
             except Unreachable:
                 pass  # the lease decides how long we wait for the API server
@@ -143,13 +145,13 @@ class Monitor:
                 return
             self._closed.wait(0.3)
 
-    def _note(self, follower: Follower, beat: Beat) -> None:
+    def _note(self, follower: Follower, beat: ProcessStatus) -> None:
         is_news = not follower.beat or follower.beat.state != beat.state
         follower.beat = beat
         if is_news:
             self.changed.set()
 
-    def _open_log(self, place: Place) -> LogCopy | None:
+    def _open_log(self, place: TaskPod) -> LogCopy | None:
         try:
             return self._folder.open_log(place, self.step) if self._folder else None
         except OSError as error:
@@ -173,5 +175,5 @@ class Monitor:
             )
 
 
-def task_record(place: Place, seen: Seen) -> TaskRecord:
+def task_record(place: TaskPod, seen: TaskStatus) -> TaskRecord:
     return TaskRecord(place.task, place.pod, place.ip, seen.exit_code, seen.state)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bootstrap.hosts.protocol import Beat, Loss
+from bootstrap.hosts.protocol import Failure, ProcessStatus
 from bootstrap.plan.names import TRAINING_ROLES, role_of
 from bootstrap.plan.specs import Job
 from bootstrap.results.record import RunState
@@ -13,10 +13,10 @@ SETTLE_SECONDS = 0.7
 
 
 @dataclass(frozen=True)
-class Seen:
+class TaskStatus:
     task: str
-    beat: Beat | None = None
-    loss: Loss | None = None
+    beat: ProcessStatus | None = None
+    loss: Failure | None = None
     silent_for: float = 0
 
     @property
@@ -60,7 +60,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Observed:
-    tasks: Sequence[Seen]
+    tasks: Sequence[TaskStatus]
     restarts: int = 0
     elapsed: float = 0
     quiet_for: float = 0
@@ -100,12 +100,12 @@ def decide(job: Job, observed: Observed) -> Restart | End | None:
     return over_time(job, observed)
 
 
-def has_succeeded(job: Job, tasks: Sequence[Seen]) -> bool:
-    leader = next(seen for seen in tasks if seen.task == job.leader)
-    if leader.exit_code != 0 or leader.loss:  # a lost leader takes the output with it
+def has_succeeded(job: Job, tasks: Sequence[TaskStatus]) -> bool:
+    chief = next(seen for seen in tasks if seen.task == job.chief)
+    if chief.exit_code != 0 or chief.loss:  # a lost chief takes the output with it
         return False
     trainers = [seen for seen in tasks if role_of(seen.task) in TRAINING_ROLES]
-    deciders = [leader] if job.success == "chief" else trainers
+    deciders = [chief] if job.success == "chief" else trainers
     evaluators = [seen for seen in tasks if role_of(seen.task) == "evaluator"]
     finished_ago = min(seen.ended_ago for seen in deciders if seen.exit_code == 0)
     for seen in tasks:
@@ -117,29 +117,29 @@ def has_succeeded(job: Job, tasks: Sequence[Seen]) -> bool:
     awaited = [seen for seen in deciders + evaluators if seen.exit_code is None and not seen.fault]
     if any(seen.beat is None for seen in awaited):
         return False
-    waited = finished_ago if job.success == "workers" else leader.ended_ago
+    waited = finished_ago if job.success == "workers" else chief.ended_ago
     return not awaited or waited >= job.grace
 
 
-def outlasting(job: Job, tasks: Sequence[Seen]) -> str:
+def outlasting(job: Job, tasks: Sequence[TaskStatus]) -> str:
     others = [seen for seen in tasks if role_of(seen.task) != "ps"]
     running = ", ".join(seen.task for seen in others if seen.state == "running")
     lost = ", ".join(seen.task for seen in others if seen.state == "lost")
     news = [f"stopping {running}"] * bool(running) + [f"not restarting {lost}"] * bool(lost)
-    return f"{job.leader} has succeeded: {', and '.join(news)}." if news else ""
+    return f"{job.chief} has succeeded: {', and '.join(news)}." if news else ""
 
 
-def is_needed(job: Job, seen: Seen) -> bool:
-    return seen.exit_code != 0 or seen.task == job.leader
+def is_needed(job: Job, seen: TaskStatus) -> bool:
+    return seen.exit_code != 0 or seen.task == job.chief
 
 
-def is_settled(error: Seen, tasks: Sequence[Seen]) -> bool:
+def is_settled(error: TaskStatus, tasks: Sequence[TaskStatus]) -> bool:
     """Has every peer been heard since? Until then the error may be a loss that is not yet seen."""
     peers = [seen for seen in tasks if seen.exit_code is None]
     return all(seen.beat and seen.silent_for < error.ended_ago - SETTLE_SECONDS for seen in peers)
 
 
-def after_error(job: Job, restarts: int, seen: Seen) -> Restart | End:
+def after_error(job: Job, restarts: int, seen: TaskStatus) -> Restart | End:
     message = f"{seen.task} failed with exit code {seen.exit_code}"
     retry = job.programs[role_of(seen.task)].retry
     is_retried = retry == "errors" or (retry == "signals" and (seen.exit_code or 0) >= 128)
@@ -180,6 +180,6 @@ def over_time(job: Job, observed: Observed) -> End | None:
             "failed",
             f"The run has stalled: no task has printed anything for {job.stall_timeout:g} s.",
             "If the trainer is only quiet, raise --stall-timeout.",
-            culprit=job.leader,
+            culprit=job.chief,
         )
     return None

@@ -10,14 +10,14 @@ from bootstrap.hosts.transfer.mirror import INDEX, has_checkpoint, named_by
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.hints import SHARED_FOLDER, hint, last_lines
 from bootstrap.results.record import Record, now
-from bootstrap.run.policy import End, Seen
+from bootstrap.run.policy import End, TaskStatus
 from bootstrap.run.store import Entry
 
 
 def collect(hosts: Hosts, entry: Entry, folder: RunFolder, on_event: Listener) -> None:
     on_event(Phase("Collecting the results"))
     folder.create()
-    hosts.collect(entry.leader, folder.output, is_final=True)
+    hosts.collect(entry.chief, folder.output, is_final=True)
     # With a single PS, a save succeeds without a shared folder, but leaves the weights there.
     if (newest := named_by(folder.output, INDEX)) and not has_checkpoint(folder.output, newest):
         on_event(Notice(f"The checkpoint {newest} is not in the chief's pod. {SHARED_FOLDER}"))
@@ -31,7 +31,7 @@ def with_metrics(record: Record, folder: RunFolder, on_event: Listener) -> Recor
         return record
 
 
-def dated(end: End, tasks: Sequence[Seen]) -> End:
+def dated(end: End, tasks: Sequence[TaskStatus]) -> End:
     deciding = [seen for seen in tasks if end.state == "succeeded" or seen.task == end.culprit]
     ages = [seen.ended_ago for seen in deciding if seen.exit_code is not None]
     return replace(end, at=now(less_seconds=min(ages))) if ages else end

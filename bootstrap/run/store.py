@@ -1,4 +1,4 @@
-"""A live run's truth, kept in the cluster because the laptop may vanish.
+"""A live run's state, kept in the cluster because the laptop may vanish.
 
 One ConfigMap holds the job, its state and the supervisor's heartbeat. Every change to it is a
 compare-and-swap. One Secret holds the values of the tasks' variables.
@@ -13,12 +13,12 @@ from typing import Protocol
 from bootstrap.errors import ClusterError
 from bootstrap.hosts.pods.objects import name_is_taken
 from bootstrap.hosts.pods.preloading import early_start_script
-from bootstrap.hosts.protocol import Place
+from bootstrap.hosts.protocol import TaskPod
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.manifests import header
-from bootstrap.plan.names import Json, has_labels, labels, ledger_name
-from bootstrap.plan.specs import Job, Layout, Program, Slots
+from bootstrap.plan.names import Json, has_labels, labels, store_name
+from bootstrap.plan.specs import Job, Layout, Program, ReplicaSpec
 from bootstrap.results.record import Record, known
 
 
@@ -31,7 +31,7 @@ class Entry:
     has_variables: bool = False
     clean_up: bool = False
     attempt: int = 0
-    places: list[Place] = field(default_factory=list)
+    places: list[TaskPod] = field(default_factory=list)
     has_output: bool = False
     """Tasks have been started on these places, so the chief's TRAIN_DIR is the run's."""
     is_prepared: bool = False
@@ -43,8 +43,8 @@ class Entry:
     version: str = ""
 
     @property
-    def leader(self) -> Place:
-        return next(place for place in self.places if place.task == self.job.leader)
+    def chief(self) -> TaskPod:
+        return next(place for place in self.places if place.task == self.job.chief)
 
     @classmethod
     def from_json(cls, stored: Json, version: str) -> "Entry":
@@ -56,9 +56,10 @@ class Entry:
             "record": Record.from_json(stored["record"]),
             "job": Job(**job),
             "layout": {
-                role: Slots(**known(Slots, each)) for role, each in stored["layout"].items()
+                role: ReplicaSpec(**known(ReplicaSpec, each))
+                for role, each in stored["layout"].items()
             },
-            "places": [Place(**known(Place, each)) for each in stored["places"]],
+            "places": [TaskPod(**known(TaskPod, each)) for each in stored["places"]],
             "version": version,
         }
         return cls(**known(cls, stored) | parts)
@@ -94,7 +95,7 @@ class MemoryLedger:
 
 class ClusterLedger:
     def __init__(self, api: Api, name: str) -> None:
-        self._api, self._labels, self._name = api, labels(name), ledger_name(name)
+        self._api, self._labels, self._name = api, labels(name), store_name(name)
 
     def read(self) -> Entry | None:
         found = self._api.get("ConfigMap", self._name)

@@ -13,7 +13,7 @@ from typing import Any
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.events import Notice, Phase
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.protocol import TASK, HostLost, Place
+from bootstrap.hosts.protocol import TASK, HostLost, TaskPod
 from bootstrap.kube.errors import Unreachable
 from bootstrap.results.record import Record, now
 from bootstrap.run import results
@@ -21,7 +21,15 @@ from bootstrap.run.attempt import Attempt, Context
 from bootstrap.run.errands import Errands
 from bootstrap.run.lease import GAP_SECONDS, StopRequested
 from bootstrap.run.monitor import Monitor
-from bootstrap.run.policy import End, Observed, Restart, Seen, decide, over_time, restart_if_allowed
+from bootstrap.run.policy import (
+    End,
+    Observed,
+    Restart,
+    TaskStatus,
+    decide,
+    over_time,
+    restart_if_allowed,
+)
 
 RESUME = "Go on from its last checkpoint with `bootstrap up --resume last`."
 
@@ -175,18 +183,18 @@ class Supervisor:
             self._lease.update(port_shift=self._lease.entry.port_shift + 1)
             for_each(self._hosts.discard, silent)
 
-    def _stop_tasks(self) -> list[Place]:
+    def _stop_tasks(self) -> list[TaskPod]:
         """End every process, and note how each task ended. Returns the silent hosts."""
         entry, monitor = self._lease.entry, self._attempt.monitor
         losses = {seen.task: seen.loss for seen in monitor.observe()} if monitor else {}
 
-        def is_silent_at_stop(place: Place) -> bool:
-            if loss := losses.get(place.task) or self._hosts.loss(place):
+        def is_silent_at_stop(place: TaskPod) -> bool:
+            if loss := losses.get(place.task) or self._hosts.failure(place):
                 return loss.is_silent
             try:
                 self._hosts.stop(place, entry.attempt)
             except HostLost:
-                return not self._hosts.loss(place)
+                return not self._hosts.failure(place)
             return False
 
         answers = for_each(is_silent_at_stop, entry.places)
@@ -204,7 +212,7 @@ class Supervisor:
             self._note_exits(monitor, tasks)
         return silent
 
-    def _note_exits(self, monitor: Monitor, tasks: Sequence[Seen]) -> None:
+    def _note_exits(self, monitor: Monitor, tasks: Sequence[TaskStatus]) -> None:
         ends = {task.task: task for task in monitor.records(tasks)}
         merged = [ends.get(task.task, task) for task in self._record.tasks]
         self._lease.update(record=replace(self._record, tasks=merged))
@@ -240,19 +248,19 @@ class Supervisor:
             raise results.not_saved(record, self._folder, failure)
         return self._folder.own(record)
 
-    def _collect(self, end: End, silent: Sequence[Place]) -> bool:
+    def _collect(self, end: End, silent: Sequence[TaskPod]) -> bool:
         """False if the output may still be had later."""
         entry = self._lease.entry
         try:
-            if entry.has_output and entry.leader in silent:
-                raise HostLost(entry.leader, "its pod does not answer")
+            if entry.has_output and entry.chief in silent:
+                raise HostLost(entry.chief, "its pod does not answer")
             if entry.has_output:
                 results.collect(self._hosts, entry, self._folder, self._say)
         except HostLost as lost:
             if end.state == "succeeded":
                 raise  # the last steps are lost with the pod, and can be made again
             self._say(Notice(f"The output is as it was last copied. Lost {lost.message}."))
-            return bool(self._hosts.loss(entry.leader))
+            return bool(self._hosts.failure(entry.chief))
         return True
 
     def _change(self, **changes: Any) -> None:

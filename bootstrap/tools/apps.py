@@ -20,9 +20,9 @@ from bootstrap.plan.manifests import app_manifests, header, template_hash
 from bootstrap.plan.names import Json, labels, selector
 from bootstrap.plan.settings import Settings, values
 from bootstrap.plan.settings.sources import checked
-from bootstrap.plan.specs import App, Slots
+from bootstrap.plan.specs import App, ReplicaSpec
+from bootstrap.results.resume import recalled
 from bootstrap.verbs.remote import WHERE_OPTIONS, Remote, visit
-from bootstrap.verbs.resume import recalled
 
 APP_OPTIONS = ["image", "pull_secret", "run_as_root", "volume", "start_timeout"]
 LISTEN_SECONDS = 120
@@ -87,7 +87,7 @@ def serve(
     with listen(port) as listener, contextlib.closing(PodWatch(api, selector(own))) as watch:
         objects.check_names_are_free(api, remote.name, wanted)
         remote.narrator(Phase("Deploying", f"{remote.name}-{component}"))
-        layout = {component: Slots(1, app.port, template_hash(app))}
+        layout = {component: ReplicaSpec(1, app.port, template_hash(app))}
         try:
             objects.apply_all(api, wanted)
             discovery = Discovery(

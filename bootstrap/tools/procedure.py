@@ -94,7 +94,7 @@ class Procedure:
             if gpus := job.programs[role_of(task)].gpus:
                 yield self._exec(task, launcher.helper(task, "check_gpu.py", str(gpus)))
         if job.prepare:
-            yield self._exec(job.leader, launcher.prepare(job.leader))
+            yield self._exec(job.chief, launcher.prepare(job.chief))
 
     def _train(self) -> Iterator[str]:
         yield "# 4. Start the same trainer everywhere. A PS never ends by itself: stop it on exit."
@@ -105,7 +105,7 @@ class Procedure:
         yield f"    kubectl exec \"$pod\" -- sh -c '{stop}' 2>/dev/null || :"
         yield from ("  done", "}", "trap stop_tasks EXIT", "trap 'exit 130' INT TERM")
         trainers = [task for task in self._tasks if role_of(task) in TRAINING_ROLES]
-        awaited = [self._job.leader] if self._job.success == "chief" else trainers
+        awaited = [self._job.chief] if self._job.success == "chief" else trainers
         for task in self._tasks:
             yield from ("", self._exec(task, self._launcher.task(task), "&"))
             if task in awaited:
@@ -117,7 +117,7 @@ class Procedure:
         source = shlex.quote(self._launcher.folders.train)
         yield "# 5. Bring back what the chief wrote."
         yield "rm -rf output"
-        yield f'kubectl cp "${variable(self._job.leader)}":{source} output'
+        yield f'kubectl cp "${variable(self._job.chief)}":{source} output'
         yield 'echo "The results are in $PWD/output. The pods stay: bootstrap down deletes them."'
 
     def _exec(self, task: str, launch: Launch, background: str = "") -> str:

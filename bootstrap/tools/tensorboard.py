@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Phase, ignore
-from bootstrap.hosts.local.hosts import TETHER
+from bootstrap.hosts.local.hosts import WATCHDOG
 from bootstrap.kube.forward import LOOPBACK, listen
 from bootstrap.plan.apps import TENSORBOARD_PORT, tensorboard_app, warn_if_exposed
 from bootstrap.plan.draft import BoardDraft
@@ -82,7 +82,7 @@ def on_run_folders(runs_dir: str, on_event: Listener, port: int) -> Iterator[Sit
     on_event(Phase("Starting TensorBoard", f"on {runs_dir}"))
     # It would read a comma or a leading dash in a relative path as more than a name.
     options = [f"--logdir={Path(runs_dir).absolute()}", f"--host={LOOPBACK}", f"--port={port}"]
-    argv = [sys.executable, "-I", "-S", str(TETHER), sys.executable, "-m", "tensorboard.main"]
+    argv = [sys.executable, "-I", "-S", str(WATCHDOG), sys.executable, "-m", "tensorboard.main"]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(

@@ -27,10 +27,10 @@ POLL_SECONDS = 0.4
 def attach(settings: Settings, on_event: Listener = ignore) -> Record:
     """Follow the cluster's run to its end, and collect it, even if it ended meanwhile."""
     with visit(settings, on_event) as remote:
-        return see_through(remote, remote.require_run())
+        return wait_for_run(remote, remote.require_run())
 
 
-def see_through(remote: Remote, entry: Entry, may_clean_up: bool = True) -> Record:
+def wait_for_run(remote: Remote, entry: Entry, may_clean_up: bool = True) -> Record:
     with remote.hosts(entry) as hosts:
         hosts.be_patient()
         while entry.record.is_live:
@@ -99,7 +99,7 @@ def copy_finished(remote: Remote, hosts: PodHosts, entry: Entry) -> Record:
                 monitor.drain()
                 results.collect(hosts, entry, folder, say)
         except HostLost as lost:
-            if not hosts.loss(entry.leader):
+            if not hosts.failure(entry.chief):
                 raise ClusterError(
                     f"Cannot collect the run {entry.record.id}. Lost {lost.message}.",
                     "Try again, or give its results up with `bootstrap down --force`.",

@@ -12,10 +12,10 @@ from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.specs import task_names
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.run.store import Entry
 from bootstrap.verbs.remote import Remote, visit
-from bootstrap.verbs.status import last_local_run, truth
+from bootstrap.verbs.status import last_local_run, live_status
 from bootstrap.verbs.watching import Onlooker
 
 
@@ -24,7 +24,7 @@ def logs(
 ) -> None:
     """Send the last run's lines, of one task or all, as Output events."""
     if settings.local:
-        return local_logs(settings, Narrator(on_event), task)
+        return local_logs(settings, LogParser(on_event), task)
     with visit(settings, on_event) as remote:
         entry = remote.require_run()
         task = task and known_task(task, task_names(entry.layout))
@@ -52,13 +52,13 @@ def follow_logs(remote: Remote, entry: Entry, task: str | None) -> None:
         while (latest := remote.ledger.read()) and latest.record.id == entry.record.id:
             onlooker.keep_up(latest)
             # With nobody attached, the ledger never learns that the run has ended.
-            if not truth(remote, latest).is_live:
+            if not live_status(remote, latest).is_live:
                 onlooker.drain()
                 return
             time.sleep(2)
 
 
-def local_logs(settings: Settings, narrator: Narrator, task: str | None) -> None:
+def local_logs(settings: Settings, narrator: LogParser, task: str | None) -> None:
     record = last_local_run(settings)
     if not record:
         raise InputError(f"There is no local run in {settings.runs_dir}.", "Check --runs-dir.")
@@ -70,7 +70,7 @@ def local_logs(settings: Settings, narrator: Narrator, task: str | None) -> None
                 tell(narrator, name, iter(lambda: log.read(2**16), b""))
 
 
-def tell(narrator: Narrator, task: str, chunks: Iterable[bytes]) -> None:
+def tell(narrator: LogParser, task: str, chunks: Iterable[bytes]) -> None:
     offset = 0
     for chunk in chunks:
         narrator.feed(task, task, offset, chunk)

@@ -12,14 +12,14 @@ from bootstrap.plan.names import INSTANCE, MANAGED_BY, ROLES, index_of, labels, 
 from bootstrap.plan.settings import OPTIONS, WHERE, Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.run.store import ClusterLedger, Entry
 
 WHERE_OPTIONS = [name for name, option in OPTIONS.items() if option.group == WHERE]
 
 
 class Remote:
-    def __init__(self, settings: Settings, narrator: Narrator) -> None:
+    def __init__(self, settings: Settings, narrator: LogParser) -> None:
         if settings.local:
             raise InputError(
                 "A --local run has no cluster, and ends with its command (Ctrl-C).",
@@ -64,5 +64,5 @@ class Remote:
 
 @contextlib.contextmanager
 def visit(settings: Settings, on_event: Listener) -> Iterator[Remote]:
-    with contextlib.closing(Narrator(on_event)) as narrator:
+    with contextlib.closing(LogParser(on_event)) as narrator:
         yield Remote(checked(settings, WHERE_OPTIONS), narrator)

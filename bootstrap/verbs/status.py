@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.protocol import Loss, Place
+from bootstrap.hosts.protocol import Failure, TaskPod
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import all_runs
 from bootstrap.results.record import Record, TaskRecord
 from bootstrap.run.monitor import task_record
-from bootstrap.run.policy import End, Observed, Seen, decide
+from bootstrap.run.policy import End, Observed, TaskStatus, decide
 from bootstrap.run.store import Entry
 from bootstrap.verbs.attach import saved_result
 from bootstrap.verbs.remote import Remote, visit
@@ -22,7 +22,7 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
     with visit(settings, on_event) as remote:
         entry = remote.ledger.read()
         if entry and entry.record.state != "idle":
-            record, folder = truth(remote, entry), remote.folder(entry)
+            record, folder = live_status(remote, entry), remote.folder(entry)
             is_here = saved_result(folder) if record.collected else folder.path.is_dir()
             return folder.own(record) if is_here else record
         tasks = [
@@ -41,15 +41,17 @@ def last_local_run(settings: Settings) -> Record | None:
     return next((record for record in reversed(records) if record.namespace is None), None)
 
 
-def truth(remote: Remote, entry: Entry) -> Record:
+def live_status(remote: Remote, entry: Entry) -> Record:
     if entry.record.state != "running":
         return entry.record
     with remote.hosts(entry) as hosts:
 
-        def look(place: Place) -> Seen:
-            loss = hosts.loss(place)
+        def look(place: TaskPod) -> TaskStatus:
+            loss = hosts.failure(place)
             beat = None if loss else hosts.state(place, entry.attempt)
-            return Seen(place.task, beat, None if beat else loss or Loss("its pod does not answer"))
+            return TaskStatus(
+                place.task, beat, None if beat else loss or Failure("its pod does not answer")
+            )
 
         tasks = for_each(look, entry.places)
     action = decide(entry.job, Observed(tasks, entry.record.restarts))

@@ -6,18 +6,18 @@ from dataclasses import replace
 from bootstrap.events import Event, Listener, Notice, Phase, ignore
 from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
-from bootstrap.verbs.attach import see_through
+from bootstrap.verbs.attach import wait_for_run
 from bootstrap.verbs.remote import Remote, visit
-from bootstrap.verbs.status import truth
+from bootstrap.verbs.status import live_status
 
 
 def stop(settings: Settings, on_event: Listener = ignore) -> Record | None:
     """End the live run and collect what there is; the pods stay. None if there was none."""
     with visit(settings, on_event) as remote:
         entry = remote.ledger.read()
-        return wind_up(remote, stop=True) if entry and entry.record.is_live else None
+        return stop_and_collect(remote, stop=True) if entry and entry.record.is_live else None
 
 
 def down(
@@ -28,7 +28,7 @@ def down(
         if force:
             remote.ledger.drop()
         elif (entry := remote.ledger.read()) and not entry.record.collected:
-            wind_up(remote, stop=True)
+            stop_and_collect(remote, stop=True)
         on_event(
             Phase("Deleting the cluster", f"{remote.name} in the namespace {remote.api.namespace}")
         )
@@ -40,11 +40,11 @@ def down(
         return deleted
 
 
-def wind_up(remote: Remote, stop: bool) -> Record:
+def stop_and_collect(remote: Remote, stop: bool) -> Record:
     """See the cluster's run to its end with no narration, and say where its results are."""
     entry = remote.require_run()
     # A run that has ended by itself keeps its own outcome.
-    if stop and truth(remote, entry).is_live:
+    if stop and live_status(remote, entry).is_live:
         remote.narrator(Phase("Stopping", f"the run {entry.record.id}"))
         remote.ledger.change(
             lambda now: replace(now, stop_requested=now.record.id == entry.record.id)
@@ -55,8 +55,8 @@ def wind_up(remote: Remote, stop: bool) -> Record:
             remote.narrator(event)
 
     quiet = copy.copy(remote)
-    quiet.narrator = Narrator(notices_only)
-    record = see_through(quiet, entry, may_clean_up=False)
+    quiet.narrator = LogParser(notices_only)
+    record = wait_for_run(quiet, entry, may_clean_up=False)
     if record.dir:
         remote.narrator(Phase("Collected", f"the run {record.id} ({record.state}) to {record.dir}"))
     return record

@@ -22,17 +22,17 @@ from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked, task_environment
 from bootstrap.plan.settings.values import VARIABLE
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record, new_id, now
+from bootstrap.results.resume import inherit_output, recorded, resumed
 from bootstrap.run.attempt import Context
 from bootstrap.run.lease import Lease, Pulse, Superseded
 from bootstrap.run.store import Entry, MemoryLedger, secret_values
 from bootstrap.run.supervisor import Supervisor
-from bootstrap.verbs.attach import clean_up, see_through
+from bootstrap.verbs.attach import clean_up, wait_for_run
 from bootstrap.verbs.remote import Remote
-from bootstrap.verbs.resume import inherit_output, recorded, resumed
-from bootstrap.verbs.status import truth
-from bootstrap.verbs.stop import wind_up
+from bootstrap.verbs.status import live_status
+from bootstrap.verbs.stop import stop_and_collect
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Order:
 
 def up(settings: Settings, on_event: Listener = ignore) -> Record:
     """Deploy or reuse the pods, train, and collect. A run that fails is returned, not raised."""
-    with contextlib.closing(Narrator(on_event)) as narrator:
+    with contextlib.closing(LogParser(on_event)) as narrator:
         order = make_order(checked(settings), narrator)
         return (up_here if order.plan.settings.local else up_in_cluster)(order, narrator)
 
@@ -109,7 +109,7 @@ def new_folder(order: Order, record: Record) -> Iterator[None]:
         raise
 
 
-def up_here(order: Order, narrator: Narrator) -> Record:
+def up_here(order: Order, narrator: LogParser) -> Record:
     entry = order.entry
     with new_folder(order, entry.record):
         lease = Lease(MemoryLedger(), entry)
@@ -118,7 +118,7 @@ def up_here(order: Order, narrator: Narrator) -> Record:
         return Supervisor(context).run(deploy=True)
 
 
-def up_in_cluster(order: Order, narrator: Narrator) -> Record:
+def up_in_cluster(order: Order, narrator: LogParser) -> Record:
     settings, wanted = order.plan.settings, manifests(order.plan.cluster)
     remote = Remote(settings, narrator)
     api = remote.api
@@ -128,7 +128,7 @@ def up_in_cluster(order: Order, narrator: Narrator) -> Record:
         order.entry,
         record=replace(order.entry.record, namespace=api.namespace),
         has_variables=bool(variables),
-        version=make_way(remote, order.earlier),
+        version=ensure_idle(remote, order.earlier),
     )
     hosts = PodHosts(api, remote.name, entry.record.id, entry.job, entry.layout, narrator, wanted)
     with contextlib.closing(hosts):
@@ -141,7 +141,7 @@ def up_in_cluster(order: Order, narrator: Narrator) -> Record:
                 deploy=True, launch=not settings.no_run, follow=not settings.detach
             )
         except Superseded:
-            return see_through(remote, lease.entry)
+            return wait_for_run(remote, lease.entry)
     return clean_up(remote, lease.entry, record)
 
 
@@ -160,20 +160,20 @@ def claim(remote: Remote, entry: Entry, variables: dict[str, str]) -> Lease:
     return lease
 
 
-def make_way(remote: Remote, earlier: Record | None) -> str:
+def ensure_idle(remote: Remote, earlier: Record | None) -> str:
     """Refuse a live run, and collect a finished one. Returns the ledger's version after that."""
     entry = remote.ledger.read()
     if entry and entry.record.is_live:
         if entry.record.state == "starting":
             is_live = is_supervised(remote, entry)
         else:
-            is_live = truth(remote, entry).is_live
+            is_live = live_status(remote, entry).is_live
         if is_live:
             raise busy(remote, f"{entry.record.id} is live")
     # The run to resume may have been collected on another machine only.
     lacking = earlier.id if earlier and not earlier.collected else None
     if entry and (not entry.record.collected or entry.record.id == lacking):
-        wind_up(remote, stop=entry.record.state == "starting")
+        stop_and_collect(remote, stop=entry.record.state == "starting")
         entry = remote.ledger.read()
         if entry and entry.record.is_live:
             raise busy(remote, f"{entry.record.id} is live")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bootstrap.events import Notice
 from bootstrap.hosts.protocol import Hosts
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run.monitor import DOUBTFUL_SECONDS, Monitor
 from bootstrap.run.policy import End, Observed, decide
@@ -14,7 +14,7 @@ from bootstrap.run.store import Entry
 
 class Onlooker:
     def __init__(
-        self, hosts: Hosts, narrator: Narrator, entry: Entry, task: str | None = None
+        self, hosts: Hosts, narrator: LogParser, entry: Entry, task: str | None = None
     ) -> None:
         self._hosts, self._narrator, self._entry, self._task = hosts, narrator, entry, task
         self._monitor: Monitor | None = None

@@ -1,17 +1,17 @@
 import pytest
 
-from bootstrap.hosts.protocol import Beat, Loss
+from bootstrap.hosts.protocol import Failure, ProcessStatus
 from bootstrap.plan.specs import Job, Program
-from bootstrap.run.policy import Observed, Restart, Seen, decide
+from bootstrap.run.policy import Observed, Restart, TaskStatus, decide
 
-RUNS = {"beat": Beat("running")}
-SILENT = {"beat": Beat("running"), "silent_for": 9}
-LOST = {"loss": Loss("its pod was deleted")}
-STARVED = {"beat": Beat("out-of-memory", 137, 5)}
+RUNS = {"beat": ProcessStatus("running")}
+SILENT = {"beat": ProcessStatus("running"), "silent_for": 9}
+LOST = {"loss": Failure("its pod was deleted")}
+STARVED = {"beat": ProcessStatus("out-of-memory", 137, 5)}
 
 
 def exited(code, ago=5):
-    return {"beat": Beat("exited", code, ago)}
+    return {"beat": ProcessStatus("exited", code, ago)}
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,10 @@ def exited(code, ago=5):
 def test_decide(ps, chief, other, rules, expected):
     program = Program("script", retry=rules.get("retry", "never"))
     job = Job({"ps": program, "worker": program}, **{k: rules[k] for k in rules.keys() - {"retry"}})
-    tasks = [Seen("ps-0", **ps), Seen("worker-0", **chief), Seen("worker-1", **other)]
+    tasks = [
+        TaskStatus("ps-0", **ps),
+        TaskStatus("worker-0", **chief),
+        TaskStatus("worker-1", **other),
+    ]
     action = decide(job, Observed(tasks, elapsed=60, quiet_for=10))
     assert ("restart" if isinstance(action, Restart) else action and action.state) == expected

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bootstrap.events import printable
 from bootstrap.plan.launch import Launch, shell_script, shell_word
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from support import HOSTILE
 
 WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.sampled_from(HOSTILE)
@@ -39,7 +39,7 @@ def test_no_control_character_reaches_a_terminal(text):
 @given(st.lists(st.text("aé数 ", max_size=5), min_size=1), st.data())
 def test_each_line_is_told_once_however_the_stream_is_cut_or_repeated(lines, data):
     log, events, offset = "".join(f"{line}\n" for line in lines).encode(), [], 0
-    narrator = Narrator(events.append)
+    narrator = LogParser(events.append)
     while offset < len(log):
         start = data.draw(st.integers(0, offset))
         offset = data.draw(st.integers(offset + 1, len(log)))

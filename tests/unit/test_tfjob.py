@@ -47,7 +47,7 @@ def test_args_alone_are_run_with_a_warning():
 def test_policies_directly_under_spec():
     plan, job, notices = read(TFJOBS / "v1beta2.yaml")
     assert sizes(plan) == dict.fromkeys(["ps", "master", "evaluator"], (1, 2223))
-    assert (job.max_restarts, job.deadline, job.leader) == (5, 3600, "master-0")
+    assert (job.max_restarts, job.deadline, job.chief) == (5, 3600, "master-0")
     assert (job.programs["master"].retry, plan.draft.clean_up, notices) == ("signals", False, "")
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, Notice, Phase
-from bootstrap.hosts.parallel import Crew
+from bootstrap.hosts.parallel import DaemonPool
 from bootstrap.hosts.pods.obstacles import (
     Obstacle,
     deployment_obstacle,
@@ -22,7 +22,7 @@ from bootstrap.plan.names import COMPONENT, Json, index_of, labels, selector
 from bootstrap.plan.specs import Layout
 
 START_SECONDS = 30 * 60  # a GPU image is gigabytes
-RECOVERY_PATIENCE = 120
+RECOVERY_TIMEOUT = 120
 UNCLAIMED_SECONDS = 2
 SURVEY_SECONDS = 1
 
@@ -51,7 +51,7 @@ class Discovery:
         self._surveyed: dict[object, Obstacle] = {}
         self._pulling = self._detail = ""
         self._readying: dict[tuple[str, int], Future[bool]] = {}
-        self._crew = Crew()
+        self._pool = DaemonPool()
 
     def wait(self, ready: Callable[[Pod], None], check: Callable[[], None]) -> list[Pod]:
         try:
@@ -72,17 +72,17 @@ class Discovery:
                 future.cancel()
 
     def _is_wanted(self, pod: Pod) -> bool:
-        slots = self._layout.get(pod.role)
-        return bool(slots and slots.template_hash == pod.template_hash and not pod.is_leaving)
+        spec = self._layout.get(pod.role)
+        return bool(spec and spec.template_hash == pod.template_hash and not pod.is_leaving)
 
     def _is_complete(self, pods: list[Pod]) -> bool:
         roles = [pod.role for pod in pods]
-        return all(roles.count(role) == slots.replicas for role, slots in self._layout.items())
+        return all(roles.count(role) == spec.replicas for role, spec in self._layout.items())
 
     def _is_ready(self, pod: Pod, ready: Callable[[Pod], None]) -> bool:
         key = (pod.uid, pod.restarts)
         if key not in self._readying:
-            self._readying[key] = self._crew.submit(lambda each: self._make_ready(each, ready), pod)
+            self._readying[key] = self._pool.submit(lambda each: self._make_ready(each, ready), pod)
             self._readying[key].add_done_callback(lambda _: self._watch.changed.set())
         if not self._readying[key].done():
             return False
@@ -124,7 +124,7 @@ class Discovery:
                 self._api.delete("Pod", pod.name, gracePeriodSeconds=0)
 
     def _judge(self, pods: list[Pod], everyone: list[Pod]) -> None:
-        """Report progress, and raise once an obstacle has outlasted our patience."""
+        """Report progress, and raise once an obstacle has lasted too long."""
         waiting = [pod for pod in pods if not pod.is_running]
         if time.monotonic() - self._surveyed_at > SURVEY_SECONDS:
             self._survey(pods, waiting)
@@ -135,11 +135,11 @@ class Discovery:
         for key, obstacle in obstacles.items():
             if obstacle.is_capacity and is_making_room:
                 self._first_seen.pop((key, obstacle.remedy), None)
-            elif self._lasted((key, obstacle.remedy)) >= self._patience(obstacle):
+            elif self._lasted((key, obstacle.remedy)) >= self._timeout(obstacle):
                 raise obstacle.error()
 
         first = next(iter(obstacles.values()), None)
-        total = sum(slots.replicas for slots in self._layout.values())
+        total = sum(spec.replicas for spec in self._layout.values())
         running = min(total, len(pods) - len(waiting))
         reason = first.message if first else self._pulling if waiting else "uploading"
         detail = f"{running} of {total} run" + f"; {reason}" * bool(reason and (first or pods))
@@ -154,10 +154,10 @@ class Discovery:
             self._detail = detail
             self._on_event(Phase("Waiting for pods", detail))
 
-    def _patience(self, obstacle: Obstacle) -> float:
+    def _timeout(self, obstacle: Obstacle) -> float:
         if obstacle.is_capacity and self._start_timeout:
             return self._start_timeout
-        return RECOVERY_PATIENCE if self._is_recovery else obstacle.patience
+        return RECOVERY_TIMEOUT if self._is_recovery else obstacle.timeout
 
     def _survey(self, pods: list[Pod], waiting: list[Pod]) -> None:
         """Ask for what no pod's status tells: why a pod is missing, or what it is waiting for."""
@@ -165,8 +165,8 @@ class Discovery:
         if not self._is_complete(pods):
             found = self._api.find("Deployment", selector(labels(self._name)))
             by_role = {each["metadata"]["labels"].get(COMPONENT): each for each in found}
-            for role, slots in self._layout.items():
-                if role not in by_role or by_role[role]["spec"]["replicas"] != slots.replicas:
+            for role, spec in self._layout.items():
+                if role not in by_role or by_role[role]["spec"]["replicas"] != spec.replicas:
                     raise ClusterError(
                         f"Someone has deleted or scaled the Deployment {self._name}-{role}.",
                         "Go on from the last checkpoint with `bootstrap up --resume last`.",
@@ -200,8 +200,8 @@ class Discovery:
 def assign_tasks(layout: Layout, pods: list[Pod]) -> dict[str, Pod]:
     """A pod keeps the task on its label; the others take the free ones."""
     assigned: dict[str, Pod] = {}
-    for role, slots in layout.items():
-        tasks = [f"{role}-{index}" for index in range(slots.replicas)]
+    for role, spec in layout.items():
+        tasks = [f"{role}-{index}" for index in range(spec.replicas)]
         members = sorted((pod for pod in pods if pod.role == role), key=lambda pod: pod.name)
         kept = {pod.task: pod for pod in members if pod.task in tasks}
         newcomers = (pod for pod in members if kept.get(pod.task) is not pod)

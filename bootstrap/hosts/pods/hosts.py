@@ -17,9 +17,9 @@ from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.pods.retries import Retries
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.hosts.pods.upload import borrow, upload
-from bootstrap.hosts.protocol import TASK, Beat, HostLost, Loss, Place
+from bootstrap.hosts.protocol import TASK, Failure, HostLost, ProcessStatus, TaskPod
 from bootstrap.hosts.transfer.mirror import Mirror
-from bootstrap.kube.api import BRIEF_PATIENCE, Api
+from bootstrap.kube.api import BRIEF_RETRY_TIMEOUT, Api
 from bootstrap.kube.errors import Refused, StreamBroken
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
@@ -30,7 +30,7 @@ from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import Job, Layout
 
 T = TypeVar("T")
-START_PATIENCE = 30
+START_RETRY_TIMEOUT = 30
 API_OUTAGE_SECONDS = 10 * 60
 UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
 
@@ -63,11 +63,13 @@ class PodHosts:
     def deploy(self) -> None:
         self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
         self._on_event(self._by_hand.apply())
-        self._api.patience = START_PATIENCE
+        self._api.retry_timeout = START_RETRY_TIMEOUT
         objects.apply_all(self._api, self._manifests)
         objects.delete_roles(self._api, self._name, kept=self._layout)
 
-    def gather(self, payload: Payload, is_recovery: bool, check: Callable[[], None]) -> list[Place]:
+    def gather(
+        self, payload: Payload, is_recovery: bool, check: Callable[[], None]
+    ) -> list[TaskPod]:
         def make_ready(pod: Pod) -> None:
             runner = Runner(self._api, pod.name)
             inventory = runner.install()
@@ -88,11 +90,11 @@ class PodHosts:
         assigned = assign_tasks(self._layout, discovery.wait(make_ready, check))
         for_each(self._label, [(task, pod) for task, pod in assigned.items() if pod.task != task])
         for explanation in self._by_hand.label_and_copy(
-            self._job.leader, assigned[self._job.leader].name
+            self._job.chief, assigned[self._job.chief].name
         ):
             self._on_event(explanation)
         return [
-            Place(
+            TaskPod(
                 task, pod.name, pod.ip, self._layout[pod.role].port, pod.uid, pod.node, pod.restarts
             )
             for task, pod in assigned.items()
@@ -104,18 +106,18 @@ class PodHosts:
         try:
             self._api.patch("Pod", pod.name, {"metadata": metadata})
         except Refused as refusal:
-            if refusal.status != 404:  # a pod that has just gone shows as a loss in a moment
+            if refusal.status != 404:  # a pod that has just gone shows as a failure in a moment
                 raise
 
-    def borrow_payload(self, digest: str, survivors: Sequence[Place]) -> Payload | None:
-        for place in (place for place in survivors if not self.loss(place)):
+    def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
+        for place in (place for place in survivors if not self.failure(place)):
             folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             with contextlib.suppress(StreamBroken, tarfile.TarError):
                 if payload := borrow(Runner(self._api, place.pod), digest, folder):
                     return payload
         return None
 
-    def start(self, place: Place, attempt: int, step: str, launch: Launch) -> None:
+    def start(self, place: TaskPod, attempt: int, stage: str, launch: Launch) -> None:
         train_dir = shlex.quote(launch.train_dir)
         script = (
             f"mkdir -p {train_dir} && [ -w {train_dir} ] || {{ echo '{UNWRITABLE}'; exit 73; }}\n"
@@ -124,69 +126,69 @@ class PodHosts:
         script += shell_script(launch, THROUGH_PRELOADER if launch.preload else ())
         self._on_event(self._by_hand.execute(place.task, place.pod, launch))
         self.be_patient()
-        self._insist(place, lambda runner: runner.start(self._run, attempt, step, script))
+        self._with_retries(place, lambda runner: runner.start(self._run, attempt, stage, script))
 
     def follow(
-        self, place: Place, attempt: int, step: str, offset: int
-    ) -> Generator[bytes | Beat, None, None]:
-        tasks = sum(slots.replicas for slots in self._layout.values())
+        self, place: TaskPod, attempt: int, stage: str, offset: int
+    ) -> Generator[bytes | ProcessStatus, None, None]:
+        tasks = sum(spec.replicas for spec in self._layout.values())
         pause = min(1.0, max(0.1, tasks / 50))  # each look costs the node two processes
         runner = Runner(self._api, place.pod)
         with contextlib.suppress(StreamBroken):
-            yield from runner.follow(self._run, attempt, step, offset, pause, self.folders.train)
+            yield from runner.follow(self._run, attempt, stage, offset, pause, self.folders.train)
 
-    def state(self, place: Place, attempt: int) -> Beat | None:
-        """One beat, or None from a pod that does not answer."""
+    def state(self, place: TaskPod, attempt: int) -> ProcessStatus | None:
+        """One process, or None from a pod that does not answer."""
         try:
             return Runner(self._api, place.pod).state(self._run, attempt, TASK)
         except StreamBroken:
             return None
 
-    def is_listening(self, place: Place) -> bool:
-        return self._insist(place, lambda runner: runner.listens(place.port))
+    def is_listening(self, place: TaskPod) -> bool:
+        return self._with_retries(place, lambda runner: runner.listens(place.port))
 
-    def reach(self, place: Place, addresses: Sequence[str]) -> dict[str, str]:
-        return self._insist(place, lambda runner: runner.reach(addresses))
+    def reach(self, place: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
+        return self._with_retries(place, lambda runner: runner.reach(addresses))
 
-    def loss(self, place: Place) -> Loss | None:
+    def failure(self, place: TaskPod) -> Failure | None:
         raw = self._watch.pods().get(place.uid)
         if raw is None:
-            return Loss(f"its pod {place.pod} was deleted")
+            return Failure(f"its pod {place.pod} was deleted")
         pod = Pod(raw)
         if pod.is_leaving:
             words = pod.status.get("message") or pod.condition("DisruptionTarget").get("message")
-            return Loss(
+            return Failure(
                 f"its pod {place.pod} was " + (f"evicted ({words})" if words else "deleted")
             )
         if pod.restarts == place.restarts and pod.is_running:
             return None
         is_out_of_memory = pod.last_end.get("reason") == "OOMKilled"
-        return Loss(f"the container of {place.pod} restarted", is_out_of_memory)
+        return Failure(f"the container of {place.pod} restarted", is_out_of_memory)
 
-    def discard(self, place: Place) -> None:
+    def discard(self, place: TaskPod) -> None:
         self._dead_nodes.add(place.node)
         self._api.delete("Pod", place.pod, gracePeriodSeconds=0)
 
-    def stop(self, place: Place, attempt: int) -> None:
-        self._insist(place, lambda runner: runner.stop(self._run, attempt))
+    def stop(self, place: TaskPod, attempt: int) -> None:
+        self._with_retries(place, lambda runner: runner.stop(self._run, attempt))
 
-    def seed(self, place: Place, output: Path) -> bool:
-        return self._insist(place, lambda runner: self._mirror.seed(runner, output))
+    def seed(self, place: TaskPod, output: Path) -> bool:
+        return self._with_retries(place, lambda runner: self._mirror.seed(runner, output))
 
-    def collect(self, place: Place, output: Path, is_final: bool) -> None:
+    def collect(self, place: TaskPod, output: Path, is_final: bool) -> None:
         if is_final:
             self._on_event(self._by_hand.collect(place.pod, self.folders.train))
-            self._insist(place, lambda runner: self._mirror.update(runner, output, True))
+            self._with_retries(place, lambda runner: self._mirror.update(runner, output, True))
             return
         with contextlib.suppress(StreamBroken):  # the next round tries again
             self._mirror.update(Runner(self._api, place.pod), output, False)
 
     def be_patient(self) -> None:
         """Once tasks run, an API server that is away is worth waiting for."""
-        self._api.patience = min(API_OUTAGE_SECONDS, self._job.deadline or API_OUTAGE_SECONDS)
+        self._api.retry_timeout = min(API_OUTAGE_SECONDS, self._job.deadline or API_OUTAGE_SECONDS)
 
     def hurry(self) -> None:
-        self._api.patience = BRIEF_PATIENCE
+        self._api.retry_timeout = BRIEF_RETRY_TIMEOUT
 
     def withdraw(self) -> None:
         ours = {each["metadata"]["labels"].get(COMPONENT) for each in self._manifests}
@@ -195,7 +197,7 @@ class PodHosts:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _insist(self, place: Place, call: Callable[[Runner], T]) -> T:
+    def _with_retries(self, place: TaskPod, call: Callable[[Runner], T]) -> T:
         """Streams drop, and every verb of the runner may be repeated: try until the pod is lost."""
         retries = Retries(self._api)
         while True:
@@ -204,7 +206,7 @@ class PodHosts:
             try:
                 return call(Runner(self._api, place.pod))
             except StreamBroken as broken:
-                if loss := self.loss(place):
-                    raise HostLost(place, loss.cause) from None
+                if failure := self.failure(place):
+                    raise HostLost(place, failure.cause) from None
                 if retries.are_spent(broken):
                     raise HostLost(place, broken.message) from None

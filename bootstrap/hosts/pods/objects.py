@@ -8,7 +8,7 @@ from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.kube.pods import Pod
-from bootstrap.plan.names import COMPONENT, ROLES, Json, has_labels, labels, ledger_name, selector
+from bootstrap.plan.names import COMPONENT, ROLES, Json, has_labels, labels, selector, store_name
 
 CLAIM = "PersistentVolumeClaim"
 KINDS = ("Deployment", "Service", "NetworkPolicy", "Secret", "ConfigMap")
@@ -17,7 +17,7 @@ LEAVING_SECONDS = 10
 
 def check_names_are_free(api: Api, name: str, objects: Sequence[Json]) -> None:
     wanted = [(each["kind"], each["metadata"]["name"]) for each in objects if each["kind"] != CLAIM]
-    wanted += [("ConfigMap", ledger_name(name)), ("Secret", ledger_name(name))]
+    wanted += [("ConfigMap", store_name(name)), ("Secret", store_name(name))]
     for found in for_each(lambda pair: api.get(*pair), wanted):
         if found and not has_labels(found, labels(name)):
             raise name_is_taken(found)

@@ -22,7 +22,7 @@ AUTOSCALING = "On a cluster that adds nodes by itself, wait for them with --star
 class Obstacle:
     message: str
     remedy: str
-    patience: float = 0
+    timeout: float = 0
     """For how many seconds it may last, as it sometimes passes by itself."""
     is_capacity: bool = False
     """--start-timeout waits for this kind."""
@@ -75,7 +75,7 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
             f"Cannot pull the image {image}: {words}",
             "Check its name and tag, and give --pull-secret for a private one. If a large pull "
             "timed out on minikube, use `minikube image load`.",
-            patience=120 if "QPS exceeded" in words else 0,
+            timeout=120 if "QPS exceeded" in words else 0,
         )
     if re.search(r'"sh": executable file not found', words):
         remedy = f"Use an image that has sh, such as {DEFAULT_IMAGE}."
@@ -102,7 +102,7 @@ def deployment_obstacle(deployment: Json) -> Obstacle | None:
             return Obstacle(
                 f"Kubernetes refuses the pods of {name}: {words}",
                 remedy_for(words),
-                patience=4 if is_passing else 1,
+                timeout=4 if is_passing else 1,
                 is_capacity="exceeded quota" in words,
             )
     return None
@@ -114,7 +114,7 @@ def event_obstacle(event: Json) -> Obstacle | None:
         return Obstacle(
             f"The pod {pod} cannot mount a volume: {words}",
             "Make what it refers to. A claim for pods on several nodes must be ReadWriteMany.",
-            patience=2 if "not found" in words else 120,
+            timeout=2 if "not found" in words else 120,
         )
     if event.get("reason") == "FailedCreatePodSandBox":
         remedy = "Check --runtime-class, and the node's network plugin."

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.protocol import Beat, State
+from bootstrap.hosts.protocol import ProcessStatus, State
 from bootstrap.hosts.transfer.archives import Archive, is_plain_name, unpack
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import StreamBroken
@@ -112,20 +112,20 @@ class Runner:
                     raise StreamBroken(f"The copy from {self.pod} was cut: {error}") from None
         return fetched
 
-    def start(self, run: str, attempt: int, step: str, script: str) -> None:
-        self._tell("start", run, attempt, step, text=script)
+    def start(self, run: str, attempt: int, stage: str, script: str) -> None:
+        self._tell("start", run, attempt, stage, text=script)
 
     def stop(self, run: str, attempt: int) -> None:
         self._ask("stop", run, attempt)
 
-    def state(self, run: str, attempt: int, step: str) -> Beat:
-        argv = ["sh", RUNNER, "state", run, str(attempt), step]
-        return parse_beat(self._answer(argv, None, BEAT_SECONDS))[0]
+    def state(self, run: str, attempt: int, stage: str) -> ProcessStatus:
+        argv = ["sh", RUNNER, "state", run, str(attempt), stage]
+        return parse_status(self._answer(argv, None, BEAT_SECONDS))[0]
 
     def follow(
-        self, run: str, attempt: int, step: str, offset: int, pause: float, train_dir: str
-    ) -> Generator[bytes | Beat, None, None]:
-        argv = ["sh", RUNNER, "follow", run, str(attempt), step, str(offset), f"{pause:.2f}"]
+        self, run: str, attempt: int, stage: str, offset: int, pause: float, train_dir: str
+    ) -> Generator[bytes | ProcessStatus, None, None]:
+        argv = ["sh", RUNNER, "follow", run, str(attempt), stage, str(offset), f"{pause:.2f}"]
         pending = b""
         with self._open(argv, [encode(train_dir + "\n")], BEAT_SECONDS) as command:
             for channel, data in command.output():
@@ -135,9 +135,9 @@ class Runner:
                     continue
                 *lines, pending = (pending[-1000:] + data).split(b"\n")
                 for line in (line for line in lines if line.startswith(b"beat ")):
-                    beat, log_size = parse_beat(line.decode(errors="replace"))
+                    process, log_size = parse_status(line.decode(errors="replace"))
                     # The two channels may overtake each other.
-                    yield beat if offset >= log_size else Beat("running")
+                    yield process if offset >= log_size else ProcessStatus("running")
 
     def log(self, run: str) -> Iterator[bytes]:
         """All that the task has printed so far."""
@@ -232,13 +232,15 @@ def parse_files(text: str) -> dict[str, Stat]:
     return files
 
 
-def parse_beat(line: str) -> tuple[Beat, int]:
-    """The beat, and the size that the log had when the process ended."""
+def parse_status(line: str) -> tuple[ProcessStatus, int]:
+    """The process, and the size that the log had when the process ended."""
     found = re.match(r"beat (\S+) (\d+) (\d+(?:\.\d+)?) (\d+(?:\.\d+)?) +(\d+) ?(.*)", line)
     if not found or found[1] not in get_args(State):
         raise StreamBroken(f"A pod sent a heartbeat that makes no sense: {line[:80]}")
     state, code, ended, now, log_size, checkpoint = found.groups()
     has_code = state in ("exited", "out-of-memory")
     ended_ago = max(0, float(now) - float(ended)) if has_code else 0
-    beat = Beat(cast(State, state), int(code) if has_code else None, ended_ago, checkpoint)
-    return beat, int(log_size)
+    process = ProcessStatus(
+        cast(State, state), int(code) if has_code else None, ended_ago, checkpoint
+    )
+    return process, int(log_size)

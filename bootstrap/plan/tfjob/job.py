@@ -133,20 +133,20 @@ def trainer_image(roles: dict[str, RoleDraft]) -> str | None:
 
 
 def read_success(spec: Section, roles: dict[str, RoleDraft]) -> str | None:
-    leader = next((name for name in TRAINING_ROLES if name in roles), None)
+    chief = next((name for name in TRAINING_ROLES if name in roles), None)
     policy = spec.parsed("successPolicy", values.one_of("AllWorkers", "Default", ""))
     termination = spec.section("terminationPolicy")
-    chief = termination.section("chief")
-    named, index = chief.parsed("replicaName", role_name), chief.take("replicaIndex")
-    chief.finish()
+    section = termination.section("chief")
+    named, index = section.parsed("replicaName", role_name), section.take("replicaIndex")
+    section.finish()
     termination.finish()
-    if named and (named != leader or index not in (None, 0)):
-        termination.warn("chief", f"is not honoured: only {leader} 0 can lead this job.")
+    if named and (named != chief or index not in (None, 0)):
+        termination.warn("chief", f"is not honoured: only {chief} 0 can lead this job.")
     elif named:
         return "chief"
-    if policy == "AllWorkers" and leader != "worker":
-        spec.warn("successPolicy", f"is not honoured: the {leader} decides, as under Kubeflow.")
-    return "workers" if policy == "AllWorkers" and leader == "worker" else None
+    if policy == "AllWorkers" and chief != "worker":
+        spec.warn("successPolicy", f"is not honoured: the {chief} decides, as under Kubeflow.")
+    return "workers" if policy == "AllWorkers" and chief == "worker" else None
 
 
 def read_limits(policies: Section) -> Json:

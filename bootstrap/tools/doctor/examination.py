@@ -20,12 +20,12 @@ from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked, task_environment
 from bootstrap.plan.specs import Job
 from bootstrap.plan.templates import main_container
-from bootstrap.results.log_parser import Narrator
+from bootstrap.results.log_parser import LogParser
 from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
 from bootstrap.tools.doctor.nodes import node_checks
 from bootstrap.verbs.remote import Remote
-from bootstrap.verbs.status import truth
+from bootstrap.verbs.status import live_status
 
 RIGHTS = {
     "apps/deployments": "get list create patch delete",
@@ -53,7 +53,7 @@ def doctor(settings: Settings, on_event: Listener = ignore) -> list[Check]:
         remedy = 'In the checkout, run: pip install ".[tensorflow]"'
         return [*checks, Check("TensorFlow", "failed", "it is not installed here", remedy)]
     try:
-        remote = Remote(plan.settings, Narrator(on_event))
+        remote = Remote(plan.settings, LogParser(on_event))
         version = remote.api.call("GET", "/version").get("gitVersion")
     except ClusterError as error:
         return [*checks, Check("API server", "failed", error.message, error.remedy)]
@@ -138,7 +138,7 @@ class Examination:
     def _names(self) -> str:
         objects.check_names_are_free(self._api, self._name, manifests(self.plan.cluster))
         entry = self.remote.ledger.read()
-        if entry and truth(self.remote, entry).is_live:
+        if entry and live_status(self.remote, entry).is_live:
             raise ClusterError(
                 f"The run {entry.record.id} is live.", "Use `bootstrap stop`, or another --name."
             )

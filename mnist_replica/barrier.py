@@ -10,7 +10,7 @@ from mnist_replica.server import waiting_for
 from mnist_replica.tf1 import tf
 
 
-class Signal:
+class SharedQueue:
     """A queue that every worker's graph shares, because they all give it the same name."""
 
     def __init__(self, name: str, capacity: int) -> None:
@@ -27,11 +27,11 @@ class Signal:
         return int(session.run(self._receive))
 
 
-class Meeting:
+class Barrier:
     def __init__(self, task: Task) -> None:
         self._others = range(len(task.replicas) - 1)
         self._ready, self._go, self._done = (
-            Signal(name, len(task.replicas)) for name in ("ready", "go", "done")
+            SharedQueue(name, len(task.replicas)) for name in ("ready", "go", "done")
         )
 
     def open(self, session: Any, first_step: int) -> None:
