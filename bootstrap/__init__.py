@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from bootstrap.tools.script import write_script as write_script
     from bootstrap.tools.tensorboard import tensorboard as tensorboard
     from bootstrap.verbs.attach import attach as attach
+    from bootstrap.verbs.down import down as down
     from bootstrap.verbs.logs import logs as logs
     from bootstrap.verbs.shell import shell as shell
     from bootstrap.verbs.status import status as status
-    from bootstrap.verbs.stop import down as down
     from bootstrap.verbs.stop import stop as stop
     from bootstrap.verbs.up import up as up
 
@@ -48,7 +48,8 @@ _EXPORTS = {
     "verbs.status": ("status",),
     "run.supervisor": ("Interrupted",),
     "verbs.attach": ("attach",),
-    "verbs.stop": ("down", "stop"),
+    "verbs.down": ("down",),
+    "verbs.stop": ("stop",),
     "tools.apps": ("notebook",),
     "tools.bench": ("bench",),
     "tools.doctor": ("doctor",),

@@ -27,6 +27,10 @@ class ClusterError(BootstrapError):
     exit_code = 3
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP. Unlike Ctrl-C, it is meant for this command, and not for the run."""
+
+
 def refuse_all(problems: list[InputError]) -> None:
     """Raise every problem at once, so that the user mends them in one go."""
     if len(problems) == 1:

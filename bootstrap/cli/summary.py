@@ -36,7 +36,7 @@ def headline(record: Record) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def score(record: Record) -> list[str]:
@@ -60,19 +60,26 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say(headline(record), *score(record))
     if record.error and record.state == "stopped":
         terminal.say(record.error["remedy"])
+    terminal.warn(record.warnings)
     if record.dir and record.collected:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
-    if record.is_live:
+    if record.state == "running":
         terminal.say(
             f"It goes on. Follow and collect it with {command('attach')}, "
             f"or end it with {command('stop')}."
         )
+    elif record.is_live:
+        terminal.say(f"Continue it with {command('attach')}, or end it with {command('stop')}.")
     elif record.cluster_deleted:
         terminal.say("The cluster is deleted.")
+    elif record.namespace and not (record.collected or record.warnings):
+        terminal.say(f"Its results are still in the pods. Collect them with {command('attach')}.")
     elif record.namespace:
         terminal.say(
             f"The pods stay, so the next {command('up')} starts at once. "
             f"Delete them with {command('down')}."
         )
     terminal.result(record.to_json())
-    return int(record.state in ("failed", "stopped"))
+    if record.state == "succeeded":
+        return 0 if record.collected else 1
+    return 1 if record.state in ("failed", "stopped") else 0

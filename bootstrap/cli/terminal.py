@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bootstrap.cli.plain import PlainView, write
@@ -44,6 +44,9 @@ class Terminal:
 
     def complain(self, message: str, remedy: str) -> None:
         write(sys.stderr, filter(None, [f"Error: {message}", remedy]))
+
+    def warn(self, warnings: Iterable[Mapping[str, object]]) -> None:
+        write(sys.stderr, (f"Warning: {each['message']} {each['remedy']}" for each in warnings))
 
     def fail(self, error: BootstrapError) -> None:
         self.complain(error.message, error.remedy)

@@ -1,10 +1,11 @@
-"""Does one thing for many pods at once.
+"""Does one thing for many pods at once, and lets slow work be cancelled.
 
 Its threads are daemons, unlike a ThreadPoolExecutor's, so Ctrl-C never waits for a dead pod.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -13,7 +14,45 @@ R = TypeVar("R")
 AT_ONCE = 16
 
 
+class Cancelled(Exception):
+    """Ends work that is no longer wanted, from wherever it has got to."""
+
+
+class Cancellation:
+    """Lets the controller end an action that waits or copies on another thread."""
+
+    def __init__(self) -> None:
+        self._is_set = threading.Event()
+        self._close: Callable[[], None] | None = None
+
+    def set(self) -> None:
+        self._is_set.set()
+        if close := self._close:
+            close()
+
+    def check(self) -> None:
+        if self._is_set.is_set():
+            raise Cancelled
+
+    def sleep(self, seconds: float) -> None:
+        self._is_set.wait(seconds)
+        self.check()
+
+    @contextlib.contextmanager
+    def closing(self, close: Callable[[], None]) -> Iterator[None]:
+        """Calls `close` at the end, and at once on a cancel, which wakes a blocked read."""
+        self._close = close
+        try:
+            self.check()
+            yield
+        finally:
+            self._close = None
+            close()
+
+
 class DaemonPool:
+    """Runs a bounded number of calls at a time, to spare the API server."""
+
     def __init__(self) -> None:
         self._turns = threading.Semaphore(AT_ONCE)
 

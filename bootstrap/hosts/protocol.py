@@ -1,11 +1,15 @@
-"""All that a supervisor may ask of the place where tasks run."""
+"""All that a controller may ask of the place where tasks run: pods, this machine, or a simulation.
 
-from collections.abc import Callable, Generator, Sequence
+Every method that changes something may be called again, also by another supervisor.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from bootstrap.errors import ClusterError
+from bootstrap.hosts.parallel import Cancellation
 from bootstrap.plan.launch import Folders, Launch
 from bootstrap.plan.payload.files import Payload
 
@@ -17,10 +21,10 @@ State = Literal["running", "exited", "out-of-memory", "stopped", "gone"]
 
 @dataclass(frozen=True)
 class TaskPod:
-    """A task's pod, as it was when the attempt began."""
+    """A task's pod as it was when the attempt began, so that a later change can be noticed."""
 
     task: str
-    pod: str
+    name: str
     ip: str
     port: int
     uid: str = ""
@@ -34,27 +38,37 @@ class TaskPod:
 
 @dataclass(frozen=True)
 class ProcessStatus:
-    """A sign of life from a host, with the state of its process."""
+    """What a pod reports about its task's process. It is also the pod's heartbeat."""
 
     state: State
     exit_code: int | None = None
     ended_ago: float = 0
-    checkpoint: str = ""
-    """Changes whenever TensorFlow has saved one."""
 
 
 @dataclass(frozen=True)
 class Failure:
+    """What has happened to a pod. The kind tells whether its files and processes may remain."""
+
     cause: str
+    kind: Literal["gone", "silent", "restarting", "restarted"] = "gone"
     is_out_of_memory: bool = False
-    is_silent: bool = False
-    """The pod did not answer, so its processes may live on."""
+    ago: float | None = None
+    """When it happened, if Kubernetes can tell."""
+
+
+class SavedCheckpoint(NamedTuple):
+    """What a restart goes on from, for the message that says so."""
+
+    name: str
+    age: float
 
 
 class HostLost(ClusterError):
-    def __init__(self, place: TaskPod, cause: str) -> None:
-        super().__init__(f"{place.task}: {cause}", "`bootstrap status` shows how the pods are.")
-        self.place = place
+    """A pod went away, or stayed silent, in the middle of a call."""
+
+    def __init__(self, pod: TaskPod, cause: str) -> None:
+        super().__init__(f"{pod.task}: {cause}", "`bootstrap status` shows the state of the pods.")
+        self.pod = pod
 
 
 class Hosts(Protocol):
@@ -66,47 +80,47 @@ class Hosts(Protocol):
     def troubled_at(self) -> float:
         """When the way to all hosts last failed, which no single one is to blame for."""
 
-    def deploy(self) -> None:
-        """Make the hosts exist, for the first attempt."""
+    def failure(self, pod: TaskPod) -> Failure | None:
+        """What is known against a host without asking it."""
 
-    def gather(
-        self, payload: Payload, is_recovery: bool, check: Callable[[], None]
+    def follow(
+        self, pod: TaskPod, attempt: int, stage: str, offset: int
+    ) -> Generator[bytes | ProcessStatus, None, None]:
+        """The log from `offset`, between heartbeats. An exit comes only after the last byte."""
+
+    def reach(self, pod: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
+        """Whether each address is `open`, `refused` or `blocked`, seen from there."""
+
+    def deploy(self) -> None:
+        """Make the hosts exist."""
+
+    def provision(
+        self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
     ) -> list[TaskPod]:
-        """Wait until every task has a host with the payload. `check` raises to end the wait."""
+        """Replace the silent hosts, and wait until every task has one with the payload."""
 
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         """Copy the run's code and data from a host that still has them."""
 
-    def start(self, place: TaskPod, attempt: int, stage: str, launch: Launch) -> None: ...
+    def seed(
+        self, chief: TaskPod, attempt: int, output: Path, overwrite: bool
+    ) -> SavedCheckpoint | None:
+        """Fill TRAIN_DIR from `output`. Without `overwrite`, only if it has no checkpoint."""
 
-    def follow(
-        self, place: TaskPod, attempt: int, stage: str, offset: int
-    ) -> Generator[bytes | ProcessStatus, None, None]:
-        """The log from `offset`, between beats. A last process comes only after the last byte."""
+    def start(self, attempt: int, stage: str, launches: Mapping[TaskPod, Launch]) -> None:
+        """Start each, unless it has been started or its attempt has been stopped."""
 
-    def is_listening(self, place: TaskPod) -> bool: ...
+    def await_listening(self, servers: Sequence[TaskPod], cancel: Cancellation) -> list[TaskPod]:
+        """Returns those that run, and still do not listen after a while."""
 
-    def reach(self, place: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
-        """Whether each address is `open`, `refused` or `blocked`, seen from there."""
+    def mirror(self, chief: TaskPod, output: Path, cancel: Cancellation) -> None:
+        """Keep copying new checkpoints to `output`. It may return early, to be called again."""
 
-    def failure(self, place: TaskPod) -> Failure | None:
-        """What is known against a host without asking it."""
+    def stop(self, pods: Sequence[TaskPod], attempt: int) -> list[TaskPod]:
+        """End the attempt's processes. Returns the silent hosts, where they may live on."""
 
-    def discard(self, place: TaskPod) -> None:
-        """Give up on a silent host, so that another replaces it."""
+    def collect(self, chief: TaskPod, output: Path, cancel: Cancellation) -> list[str] | None:
+        """Make `output` like TRAIN_DIR. Returns what was left out, or None for no such folder."""
 
-    def stop(self, place: TaskPod, attempt: int) -> None: ...
-
-    def seed(self, place: TaskPod, output: Path) -> bool:
-        """Fill an empty TRAIN_DIR from `output`. Is there now anything to go on from?"""
-
-    def collect(self, place: TaskPod, output: Path, is_final: bool) -> None:
-        """Make `output` like TRAIN_DIR, as far as that is whole."""
-
-    def hurry(self) -> None:
-        """The user is waiting to leave: stop being patient with the API server."""
-
-    def withdraw(self) -> None:
-        """Remove the hosts, after a start that has failed."""
-
-    def close(self) -> None: ...
+    def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
+        """Remove the hosts, but not the stored run."""

@@ -5,6 +5,8 @@ import json
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -15,7 +17,6 @@ import websocket
 from bootstrap.kube.credentials import Credentials, Trust
 from bootstrap.kube.errors import Refused, StreamBroken, Unreachable
 from bootstrap.plan.names import Json
-from bootstrap.plan.settings import Settings
 
 T = TypeVar("T")
 GROUPS = {
@@ -33,13 +34,16 @@ BRIEF_RETRY_TIMEOUT = 3.0
 
 
 class Api:
-    def __init__(self, settings: Settings) -> None:
-        self._load = partial(Credentials, settings.kubeconfig, settings.context)
+    """One login to one namespace, with objects as plain dicts."""
+
+    def __init__(self, kubeconfig: str | None, context: str | None, namespace: str | None) -> None:
+        self._load = partial(Credentials, kubeconfig, context)
         self._credentials = self._load()
         self.server = self._credentials.server
-        self.namespace = settings.namespace or self._credentials.namespace
+        self.namespace = namespace or self._credentials.namespace
         self.retry_timeout = BRIEF_RETRY_TIMEOUT
-        """For how many seconds a call is tried again. A supervisor raises it."""
+        """For how many seconds a call is tried again."""
+        self._clock_offset = 0.0
         self.troubled_at = 0.0
         """When the server last failed us. A pod's silence until then is not the pod's fault."""
 
@@ -52,6 +56,17 @@ class Api:
         other = copy.copy(self)
         other.namespace = namespace
         return other
+
+    def with_retry_timeout(self, seconds: float) -> "Api":
+        """The same connections, for a caller who can wait longer."""
+        other = copy.copy(self)
+        other.retry_timeout = seconds
+        return other
+
+    def seconds_since(self, timestamp: str) -> float:
+        """By the server's clock, as a laptop's may be wrong."""
+        then = datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
+        return time.time() + self._clock_offset - then
 
     def path(self, kind: str, name: str = "") -> str:
         plural = "networkpolicies" if kind == "NetworkPolicy" else kind.lower() + "s"
@@ -173,6 +188,8 @@ class Api:
             retries=False,
             preload_content=not is_stream,
         )
+        if date := parsedate_tz(reply.headers.get("Date", "")):
+            self._clock_offset = mktime_tz(date) - time.time()
         if reply.status >= 300:
             raise Refused(reply.status, reply.data)
         return reply

@@ -1,6 +1,7 @@
 """Kubernetes' websocket framing, which exec and port-forward share: a channel byte, then data."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from types import TracebackType
 from typing import TypeVar
@@ -16,6 +17,7 @@ SelfType = TypeVar("SelfType", bound="Channels")
 class Channels:
     def __init__(self, socket: websocket.WebSocket, pod: str) -> None:
         self._socket, self.pod = socket, pod
+        self._closing = threading.Lock()
 
     def __enter__(self: SelfType) -> SelfType:
         return self
@@ -26,9 +28,10 @@ class Channels:
         self.close()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.abort()  # wakes a thread that waits for a frame
-        self._socket.shutdown()
+        with self._closing:  # a cancel closes it from another thread
+            with contextlib.suppress(OSError):
+                self._socket.abort()  # wakes a thread that waits for a frame
+            self._socket.shutdown()
 
     def wait_for_ever(self) -> None:
         """For a stream that a person uses, and may leave idle."""

@@ -2,17 +2,18 @@
 
 import threading
 
-from bootstrap.errors import ClusterError
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.names import Json
 
 
 class PodWatch:
+    """Lets a loop look at the pods as often as it likes, with no request."""
+
     def __init__(self, api: Api, selector: str) -> None:
         self._api, self._selector = api, selector
         self._closed = threading.Event()
-        self._failure: ClusterError | None = None
+        self._failure: Exception | None = None
         self.changed = threading.Event()
         version = self._list()
         threading.Thread(target=self._follow, args=(version,), daemon=True).start()
@@ -38,7 +39,7 @@ class PodWatch:
                 version = self._watch(version or self._list())
             except Unreachable:
                 version = None  # whoever else needs the server reports that it is away
-            except ClusterError as failure:
+            except Exception as failure:  # `pods` raises it to the caller
                 if getattr(failure, "status", None) != 410:
                     self._failure = failure
                     return

@@ -84,6 +84,7 @@ def make_job(plan: Plan, on_event: Listener) -> Job:
     is_bundled = settings.uses_bundled_trainer
     has_gpus = any(each.gpus for each in programs.values())
     preload = is_bundled and not has_gpus if settings.preload is None else settings.preload
+    data_dir = settings.data if settings.data and is_on_volume(settings, settings.data) else None
     return Job(
         programs,
         success=success_policy(plan),
@@ -92,12 +93,14 @@ def make_job(plan: Plan, on_event: Listener) -> Job:
         deadline=settings.deadline,
         stall_timeout=settings.stall_timeout,
         start_timeout=settings.start_timeout,
+        silence_timeout=settings.silence_timeout or Job.silence_timeout,
         has_code=bool(is_bundled or settings.script or settings.code),
         needs_tensorflow=not requirements and (is_bundled or imports_tensorflow(settings)),
         requirements=requirements_name(settings),
         requirements_digest=digest(requirements) if requirements else "",
         prepare=shlex.split(settings.prepare or ""),
-        data_dir=settings.data if settings.data and is_on_volume(settings, settings.data) else None,
+        prepares_each_chief=prepares_each_chief(plan, data_dir),
+        data_dir=data_dir,
         train_root=settings.train_dir,
         preload=preload and not settings.local,
         total_steps=total_steps(programs, is_bundled),
@@ -111,15 +114,18 @@ def program(name: str, role: RoleDraft, settings: Settings) -> Program:
         return [word.replace("$", "$$") if settings.file else word for word in words]
 
     container, args = main_container(role.template), as_typed(settings.args)
+    variables = [entry["name"] for entry in container.get("env", [])]
+    if "envFrom" in container:
+        variables.append("*")
+    if settings.file:
+        variables += ["TF_CONFIG", "DATA_DIR", "TRAIN_DIR"]
     base = Program(
         "bundled",
         args=[*role.args, *args],
         host_flags=not settings.file if settings.host_flags is None else settings.host_flags,
         gpus=gpus_of(name, role.template, settings),
         retry="errors" if settings.retry_errors else role.retry,
-        variables=[entry["name"] for entry in container.get("env", [])]
-        + ["*"] * ("envFrom" in container)
-        + ["TF_CONFIG", "DATA_DIR", "TRAIN_DIR"] * bool(settings.file),
+        variables=variables,
     )
     if role.is_stock_server:
         return replace(base, kind="server", args=[], host_flags=False)
@@ -169,6 +175,14 @@ def check_train_dir(plan: Plan) -> None:
                 f"--train-dir {train_dir} is not on a volume of the {name} pods.",
                 "Mount one there in every role, with --volume CLAIM:PATH.",
             )
+
+
+def prepares_each_chief(plan: Plan, data_dir: str | None) -> bool:
+    """With a claim, --prepare is taken to write there, unless it names the pod's own DATA_DIR."""
+    pods = [role.template["spec"] for role in plan.cluster.roles.values()]
+    if not any("persistentVolumeClaim" in volume for pod in pods for volume in pod["volumes"]):
+        return True
+    return not data_dir and "data_dir" in (plan.settings.prepare or "").lower()
 
 
 def success_policy(plan: Plan) -> Success:

@@ -6,6 +6,7 @@ Nothing of a Job enters a pod template, so changing the job never replaces a pod
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bootstrap import timeouts
 from bootstrap.plan.names import PORT, TRAINING_ROLES, Json
 
 Kind = Literal["bundled", "script", "command", "server"]
@@ -63,11 +64,14 @@ class Job:
     deadline: float | None = None
     stall_timeout: float | None = None
     start_timeout: float | None = None
+    silence_timeout: float = timeouts.SILENCE
     has_code: bool = True
     needs_tensorflow: bool = False
     requirements: str | None = None
     requirements_digest: str = ""
     prepare: list[str] = field(default_factory=list)
+    prepares_each_chief: bool = True
+    """False where what it makes is on a volume, and so outlives the chief's pod."""
     data_dir: str | None = None
     train_root: str | None = None
     preload: bool = False
@@ -95,6 +99,19 @@ class ReplicaSpec:
 
 
 Layout = dict[str, ReplicaSpec]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSpec:
+    """What a run is to do. It is stored with the run, so any supervisor can do any step."""
+
+    job: Job
+    layout: Layout
+    manifests: list[Json] = field(default_factory=list)
+    has_variables: bool = False
+    is_resumed: bool = False
+    no_run: bool = False
+    clean_up: bool = False
 
 
 def task_names(layout: Layout) -> list[str]:

@@ -31,7 +31,7 @@ inspect() {
 }
 
 # No path holds "//", so that ends a record whatever the name.
-list_files() { find "$@" -type f -exec stat -c '%d:%i %s %Y %n//' {} + 2>/dev/null || :; }
+list_files() { find "$@" -type f -exec stat -c '%d:%i %s %Y %y %n//' {} + 2>/dev/null || :; }
 
 # An archive is whole records. Busybox's head would copy it a byte at a time.
 unpack() {
@@ -52,28 +52,21 @@ remove() {
   find code data -mindepth 1 -depth -type d -exec rmdir {} \; 2>/dev/null || :
 }
 
-# in_folder SIZE: the folder and the names come quoted on standard input, and never in the URL.
-# It then does one of: list (the time, the files open for writing, all files), or pack.
-in_folder() {
-  eval "set -- $(head -c "$1")"
-  action=$1 folder=$2
-  shift 2
-  cd "$folder" 2>/dev/null || return 44
-  if [ "$action" = pack ]; then
-    tar -c -f - "$@" 2>/dev/null || :
-    return
-  fi
-  date +%s
-  find /proc/[0-9]*/fd -type l -perm -200 -exec stat -L -c '%d:%i' {} + 2>/dev/null | tr '\n' ' '
-  echo
-  list_files .
+# A trainer may leave a folder that even its owner cannot enter.
+remove_tree() {
+  rm -rf "$1" 2>/dev/null || { find "$1" -type d -exec chmod u+rwx {} \; && rm -rf "$1"; }
 }
 
-# seed SIZE: fill an empty TRAIN_DIR, all at once. The first line names it.
+# seed RUN ATTEMPT SIZE: replace TRAIN_DIR, all at once. The first line names it.
+# A caller who comes late, such as a laptop that has slept, must not replace newer checkpoints.
 seed() {
   IFS= read -r folder
-  rm -rf "$folder.part" && mkdir -p "$folder.part" && unpack "$folder.part" "$1" &&
-    rm "$folder.part/.bootstrap-whole" && rm -rf "$folder" && mv "$folder.part" "$folder"
+  part=$folder.part$$
+  mkdir -p "$part" && unpack "$part" "$3" && rm "$part/.bootstrap-whole" && lock &&
+    { is_too_late "$1" "$2" task || { remove_tree "$folder" && mv "$part" "$folder"; }; }
+  result=$?
+  rm -rf "$part"
+  return $result
 }
 
 # Every process that a task has made, even one that left its session. The preloader lives on.
@@ -91,11 +84,20 @@ signal_tasks() {
   kill "-$1" $pids 2>/dev/null || :
 }
 
+seconds() { IFS=. read -r whole _ </proc/uptime && echo "$whole"; }
+
+# By the clock, and with a sign of life: a busy task can make each look slow.
 end_tasks() {
   if signal_tasks TERM; then
-    tries=100
-    while [ -n "$(task_processes)" ] && [ $((tries -= 1)) -gt 0 ]; do sleep 0.03; done
-    [ $tries -gt 0 ] || signal_tasks KILL
+    deadline=$(($(seconds) + 4))
+    while [ -n "$(task_processes)" ]; do
+      if [ "$(seconds)" -ge $deadline ]; then
+        signal_tasks KILL
+        break
+      fi
+      echo >&2
+      sleep 0.03
+    done
   fi
   # The wrapper's group holds what bears no mark, such as a task that waits for the preloader.
   if is_alive && grep -qs wrap "/proc/$pid/cmdline"; then kill -KILL "-$pid" 2>/dev/null; fi
@@ -105,28 +107,49 @@ end_tasks() {
 is_alive() { read -r pid 2>/dev/null <$root/task.pid && [ -e "/proc/$pid/exe" ]; }
 
 read_current() {
-  read -r current_run current_attempt current_step 2>/dev/null <$root/current ||
-    current_run='' current_attempt=0 current_step=''
+  read -r current_run current_attempt current_stage 2>/dev/null <$root/current ||
+    current_run='' current_attempt=0 current_stage=''
 }
 
-# start RUN ATTEMPT STEP SIZE: start the script on standard input. A second call does nothing.
-start() {
-  run=$root/runs/$1 folder=$root/runs/$1/$2-$3
-  script=$(head -c "$4")
-  [ "$(printf '%s\n' "$script" | wc -c)" -eq "$4" ] || return 1
+# One start or stop at a time: a caller whose stream has dropped asks again while the first runs.
+lock() {
+  deadline=$(($(seconds) + 120))
+  until ln -s $$ $root/lock.pid 2>/dev/null; do
+    holder=$(readlink $root/lock.pid)
+    # On a full disk there is no lock to be had, and a stop must still work.
+    [ -n "$holder" ] || ln -s $$ $root/lock.pid 2>/dev/null || [ -L $root/lock.pid ] || return 0
+    [ "$holder" != $$ ] || break
+    [ "$(seconds)" -lt $deadline ] || return 1
+    [ -z "$holder" ] || grep -qs runner.sh "/proc/$holder/cmdline" || rm -f $root/lock.pid
+    echo >&2
+    sleep 0.05
+  done
+  trap 'rm -f $root/lock.pid' EXIT
+}
+
+is_stopped() { grep -qsx "$1 $2" $root/stopped; }
+
+# is_too_late RUN ATTEMPT STAGE: has that stage been started, or its attempt ended?
+is_too_late() {
   read_current
   [ "$current_run" = "$1" ] && [ "$current_attempt" -gt "$2" ] && return 0
+  [ -d "$root/runs/$1/$2-$3" ] || is_stopped "$1" "$2"
+}
+
+# start RUN ATTEMPT STAGE SIZE: start the script on standard input, once, and never after a stop.
+start() {
+  run=$root/runs/$1
+  script=$(head -c "$4")
+  [ "$(printf '%s\n' "$script" | wc -c)" -eq "$4" ] && lock || return 1
+  if is_too_late "$1" "$2" "$3"; then return 0; fi
   mkdir -p "$run" || return
-  mkdir "$folder" 2>/dev/null || return 0
   end_tasks
-  for old in "$root"/runs/*; do [ "$old" = "$run" ] || rm -rf "$old"; done
-  (umask 077 && printf '%s\n' "$script" >"$folder/launch") && touch "$run/$3.log" || return
-  [ "$3" != task ] || [ "$current_run $current_step" = "$1 task" ] || ln -f "$run/task.log" $root/task.log
+  for old in "$root"/runs/*; do [ "$old" = "$run" ] || remove_tree "$old"; done
+  (umask 077 && printf '%s\n' "$script" >"$run/launch") && touch "$run/$3.log" || return
+  [ "$3" != task ] || [ "$current_run $current_stage" = "$1 task" ] || ln -f "$run/task.log" $root/task.log
+  command -v setsid >/dev/null || { echo "setsid is missing from the image" >&2 && return 1; }
   # The second setsid forks, which detaches without "&": that would make the task ignore SIGINT.
-  pid=$(setsid setsid sh "$0" wrap "$folder" "$run/$3.log" </dev/null 2>/dev/null)
-  [ -n "$pid" ] || { echo "setsid is missing from the image" >&2 && return 1; }
-  echo "$pid" >$root/task.pid
-  echo "$1 $2 $3" >$root/current
+  [ "$(setsid setsid sh "$0" wrap "$1" "$2" "$3" </dev/null 2>/dev/null)" = started ]
 }
 
 oom_kills() {
@@ -134,28 +157,33 @@ oom_kills() {
     grep '^oom_kill '
 }
 
+# The wrapper itself records the start, so a `start` that is killed leaves all of it or none.
 wrap() {
-  trap : TERM INT HUP
-  echo $$
+  trap : TERM INT HUP PIPE
+  run=$root/runs/$1 folder=$root/runs/$1/$2-$3
+  mkdir "$folder" && echo $$ >$root/task.pid && echo "$1 $2 $3" >$root/current || exit
+  echo started
   exec >/dev/null
   kills=$(oom_kills)
   (
     unset PRELOADER TAR_OPTIONS
-    exec env $mark sh $root/bin/launch.sh "$1/launch" >>"$2" 2>&1
+    exec env $mark sh $root/bin/launch.sh "$run/launch" >>"$run/$3.log" 2>&1
   )
   code=$?
   state=exited
   [ $code = 0 ] || [ "$kills" = "$(oom_kills)" ] || state=out-of-memory
-  [ ! -f "$1/stopped" ] || state=stopped
+  [ ! -f "$folder/stopped" ] || state=stopped
   read -r now _ </proc/uptime
-  echo "$state $code $now" >"$1/exit.new" && mv "$1/exit.new" "$1/exit"
+  echo "$state $code $now" >"$folder/exit.new" && mv "$folder/exit.new" "$folder/exit"
 }
 
 # stop RUN ATTEMPT: end the tasks, unless a later attempt has replaced the caller's.
 stop() {
+  lock || return
+  is_stopped "$1" "$2" || echo "$1 $2" >>$root/stopped
   read_current
   [ "$current_run" = "$1" ] && [ "$current_attempt" -le "$2" ] || return 0
-  touch "$root/runs/$1/$current_attempt-$current_step/stopped"
+  touch "$root/runs/$1/$current_attempt-$current_stage/stopped"
   end_tasks
 }
 
@@ -163,43 +191,44 @@ read_state() {
   folder=$root/runs/$1/$2-$3
   read_current
   state="gone 0 0"
-  if [ "$current_run $current_attempt $current_step" = "$1 $2 $3" ] && is_alive; then
+  if [ "$current_run $current_attempt $current_stage" = "$1 $2 $3" ] && is_alive; then
     state="running 0 0"
   fi
   [ "$state" = "running 0 0" ] || [ ! -f "$folder/stopped" ] || state="stopped 0 0"
+  [ -d "$folder" ] || ! is_stopped "$1" "$2" || state="stopped 0 0"
   [ ! -f "$folder/exit" ] || read -r state <"$folder/exit"
 }
 
-# The state, the time, the size of a finished log, and the line that names the newest checkpoint.
+# The state, the time, and the size of a finished log.
 print_beat() {
   read -r now _ </proc/uptime
-  read -r checkpoint 2>/dev/null <"$train_dir/checkpoint" || checkpoint=''
-  printf 'beat %s %s %s %.200s\n' "$state" "$now" "${size:-0}" "$checkpoint"
+  echo "beat $state $now ${size:-0}"
 }
 
-# state RUN ATTEMPT STEP: one heartbeat.
-state() { train_dir=/nowhere && read_state "$@" && print_beat; }
+# state RUN ATTEMPT STAGE: one heartbeat.
+state() { read_state "$@" && print_beat; }
 
-# follow RUN ATTEMPT STEP OFFSET SECONDS: the log from a byte on, and heartbeats on standard error.
-# The first line of standard input names TRAIN_DIR, and the end of it ends the command.
+# follow RUN ATTEMPT STAGE OFFSET SECONDS: the log from a byte on, and heartbeats on standard error.
+# The end of standard input ends the command.
 follow() {
-  IFS= read -r train_dir
   log=$root/runs/$1/$3.log pause=$5
-  [ -f "$log" ] || log=/dev/null
+  [ -f "$log" ] || { mkdir -p "$root/runs/$1" && touch "$log"; } || log=/dev/null
   {
     dd bs=1 skip="$4" count=0 2>/dev/null
     while :; do
       read_state "$@"
-      case $state in running*) ;; *) size=${size:-$(wc -c <"$log")} pause=1 ;; esac
+      case $state in running*) size='' ;; *) size=${size:-$(wc -c <"$log")} pause=1 ;; esac
       cat && print_beat >&2 && sleep "$pause" || exit
     done
   } <"$log" &
-  read -r _
+  while read -r _; do :; done
   kill $!
 }
 
-# listens PORT: is something listening there?
-listens() { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A "; }
+# is_starting PORT: does the task run, and not yet listen there?
+is_starting() {
+  is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A "
+}
 
 # reach SIZE: try to connect to each host:port on standard input.
 reach() { head -c "$1" | "$(cat $root/image.python)" $root/bin/reach.py; }

@@ -1,5 +1,6 @@
 """A run's folder on this machine: run.json, logs/ and output/."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,25 +10,37 @@ from dataclasses import replace
 from pathlib import Path
 
 from bootstrap.errors import InputError
-from bootstrap.hosts.protocol import TASK, TaskPod
+from bootstrap.hosts.protocol import TASK, SavedCheckpoint, TaskPod
+from bootstrap.hosts.transfer.checkpoints import INDEX, restart_point
+from bootstrap.hosts.transfer.local_copy import has_checkpoint, local_listing, named_by
 from bootstrap.plan.names import Json
-from bootstrap.results.record import Record
+from bootstrap.results.hints import SHARED_FOLDER
+from bootstrap.results.record import Record, RunWarning, timestamp
 
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
 TAIL_BYTES = 2**14
+LOCK = "logs/.lock"
+KILLED = {
+    "message": "The command that ran it was killed, and its tasks ended with it.",
+    "remedy": "Continue from its last checkpoint with `bootstrap up --resume last`.",
+}
 
 
 class RunFolder:
+    """The only code that knows where in the folder each thing is."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.output = self.path / "output"
+        self.log_failure: OSError | None = None
         self._lock = threading.Lock()
+        self._held = contextlib.ExitStack()
 
     @classmethod
     def of(cls, runs_dir: str, run_id: str) -> "RunFolder":
         if not re.fullmatch(r"\w[\w-]*", run_id):  # it may come from the cluster
             raise InputError(
-                f"{run_id!r} is no run id.", "Remove it with `bootstrap down --force`."
+                f"{run_id!r} is not a valid run id.", "Remove it with `bootstrap down --force`."
             )
         return cls(Path(runs_dir, run_id))
 
@@ -43,6 +56,54 @@ class RunFolder:
         write_whole(self.path / "run.json", self.own(record).to_json())
 
     def load(self) -> Record:
+        record = self._read()
+        if record.namespace or record.collected or self._is_locked():
+            return record
+        record = self._read()  # a local run may have ended between the two looks
+        return record if record.collected else self._as_killed(record)
+
+    def collected_record(self) -> Record | None:
+        """The record, if this very folder has the results."""
+        with contextlib.suppress(InputError):
+            record = self._read()
+            return record if record.collected else None
+        return None
+
+    def lock(self) -> None:
+        """For a local run. The system frees the lock however the command ends."""
+        from filelock import FileLock
+
+        self.create()
+        self._held.enter_context(FileLock(self.path / LOCK, thread_local=False))
+
+    def unlock(self) -> None:
+        self._held.close()
+
+    def _is_locked(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        if not (self.path / LOCK).exists():
+            return False
+        try:
+            with FileLock(self.path / LOCK, timeout=0.1):  # another reader may be trying it too
+                return False
+        except (Timeout, OSError):
+            return True
+
+    def _as_killed(self, record: Record) -> Record:
+        """A local run's tasks end with its command, and have written straight into this folder."""
+        if record.is_live:
+            files = [self.path / "run.json", *self.path.glob("logs/*.log")]
+            record = replace(
+                record,
+                state="stopped",
+                error=KILLED,
+                ended=timestamp(max(path.stat().st_mtime for path in files)),
+                tasks=[replace(task, state="stopped") for task in record.tasks],
+            )
+        return replace(self.with_output_facts(record), collected=True)
+
+    def _read(self) -> Record:
         try:
             stored = json.loads((self.path / "run.json").read_text(encoding="utf-8-sig"))
             record = Record.from_json(stored)
@@ -57,6 +118,24 @@ class RunFolder:
             ) from None
         return self.own(record)
 
+    def newest_checkpoint(self) -> SavedCheckpoint | None:
+        return restart_point(local_listing(self.output))
+
+    def with_output_facts(self, record: Record) -> Record:
+        """With the trainer's metrics, and with warnings for what is wrong in the output."""
+        warnings = []
+        try:
+            record = replace(record, metrics=self.metrics() or record.metrics)
+        except (ValueError, OSError, RecursionError) as error:
+            message = f"metrics.json is left out of the record: {error}."
+            remedy = "Write one JSON object of at most 64 KiB."
+            warnings.append(RunWarning(message=message, remedy=remedy))
+        # With a single PS, a save works without a shared folder, but leaves the weights there.
+        if (newest := named_by(self.output, INDEX)) and not has_checkpoint(self.output, newest):
+            message = f"The checkpoint {newest} is not in the chief's pod."
+            warnings.append(RunWarning(message=message, remedy=SHARED_FOLDER))
+        return record.with_warnings(warnings)
+
     def metrics(self) -> Json:
         """The trainer's metrics.json, if it wrote one. Raises ValueError for a bad one."""
         path = self.output / "metrics.json"
@@ -70,25 +149,25 @@ class RunFolder:
             raise ValueError("it is not a JSON object")
         return metrics
 
-    def log_path(self, task: str, step: str = TASK) -> Path:
-        return self.path / "logs" / ("" if step == TASK else step) / f"{task}.log"
+    def log_path(self, task: str, stage: str = TASK) -> Path:
+        return self.path / "logs" / ("" if stage == TASK else stage) / f"{task}.log"
 
-    def tail(self, task: str, step: str = TASK) -> str:
+    def tail(self, task: str, stage: str = TASK) -> str:
         try:
-            with self.log_path(task, step).open("rb") as log:
+            with self.log_path(task, stage).open("rb") as log:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - TAIL_BYTES))
                 return log.read().decode(errors="replace")
         except OSError:
             return ""
 
-    def open_log(self, place: TaskPod, step: str) -> "LogCopy":
+    def open_log(self, pod: TaskPod, stage: str) -> "LogCopy":
         """A task's log is those of its pods, one after another: find where this pod's starts."""
-        path, index = self.log_path(place.task, step), self.path / "logs" / ".starts.json"
+        path, index = self.log_path(pod.task, stage), self.path / "logs" / ".starts.json"
         with self._lock:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
             starts = json.loads(index.read_text()) if index.exists() else {}
-            key = f"{place.task} {step} {place.uid}"
+            key = f"{pod.task} {stage} {pod.uid}"
             if key not in starts:
                 starts[key] = path.stat().st_size
                 write_whole(index, starts)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Hashable
 
-from bootstrap.events import Event, Listener, Output, Progress, printable
+from bootstrap.events import Listener, Output, Progress, printable
 
 MAX_LINE_BYTES = 2**16
 RATE_SECONDS = 5
@@ -16,25 +16,15 @@ WAITING = "waiting for response from worker"
 
 
 class LogParser:
-    """It is also the listener for all else, and lets one event through at a time."""
+    """It remembers how much of each log it has told, so a stream that repeats does no harm."""
 
     def __init__(self, on_event: Listener) -> None:
-        self._on_event, self._lock = on_event, threading.RLock()
+        self.on_event, self._lock = on_event, threading.Lock()
         self._told: dict[Hashable, tuple[int, bytes]] = {}
         self._steps: deque[tuple[float, int]] = deque()
-        self._is_closed = False
         self.total_steps: int | None = None
         self.waiting: set[str] = set()
         """Tasks that have said that they wait for a peer."""
-
-    def __call__(self, event: Event) -> None:
-        with self._lock:
-            if not self._is_closed:
-                self._on_event(event)
-
-    def close(self) -> None:
-        """A thread that is still winding down must not speak after the command has returned."""
-        self._is_closed = True
 
     def feed(self, task: str, source: Hashable, offset: int, data: bytes) -> None:
         with self._lock:
@@ -62,7 +52,7 @@ class LogParser:
 
     def _tell(self, task: str, data: bytes) -> None:
         text = as_shown(data.decode(errors="replace"))
-        self(Output(task, tuple(text.split("\n"))))
+        self.on_event(Output(task, tuple(text.split("\n"))))
         if WAITING in text:
             self.waiting.add(task)
         if (at := text.rfind("global step: ")) >= 0:
@@ -78,7 +68,7 @@ class LogParser:
         while len(steps) > 2 and now - steps[0][0] > RATE_SECONDS:
             steps.popleft()
         span = now - steps[0][0]
-        self(
+        self.on_event(
             Progress(
                 step, self.total_steps, loss, (step - steps[0][1]) / span if span > 0.3 else None
             )

@@ -1,9 +1,11 @@
 """What is known of a run. It is `run.json`, the output of --json, and what the API returns."""
 
 import secrets
-from dataclasses import asdict, dataclass, field, fields
-from datetime import datetime, timedelta, timezone
-from typing import Any, Literal
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import datetime, timezone
+from typing import Any, Literal, TypedDict
 
 from bootstrap.plan.names import Json
 
@@ -11,8 +13,17 @@ FORMAT = 1
 RunState = Literal["idle", "starting", "running", "lost", "succeeded", "failed", "stopped"]
 
 
+class RunWarning(TypedDict):
+    """Something that the run has done, or left undone, that its user would not expect."""
+
+    message: str
+    remedy: str
+
+
 @dataclass(frozen=True)
 class TaskRecord:
+    """Where a task ran, and how it ended."""
+
     task: str
     pod: str
     ip: str
@@ -23,6 +34,8 @@ class TaskRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
+    """Its field names are public and are the stored keys, so none is ever renamed."""
+
     format: int = FORMAT
     id: str
     dir: str = ""
@@ -34,6 +47,7 @@ class Record:
     tasks: list[TaskRecord] = field(default_factory=list)
     error: dict[str, str] | None = None
     """The `message` and `remedy` of a run that did not succeed."""
+    warnings: list[RunWarning] = field(default_factory=list)
     name: str = ""
     namespace: str | None = None
     """None for a local run."""
@@ -41,6 +55,7 @@ class Record:
     started: str | None = None
     ended: str | None = None
     collected: bool = False
+    """The newest output has reached a user's machine."""
     cluster_deleted: bool = False
     settings: Json = field(default_factory=dict)
 
@@ -53,9 +68,16 @@ class Record:
         if not self.started:
             return None
         began, ended = (
-            datetime.fromisoformat(time) for time in (self.started, self.ended or now())
+            datetime.fromisoformat(each) for each in (self.started, self.ended or now())
         )
         return (ended - began).total_seconds()
+
+    def age(self, at: float) -> float:
+        return at - datetime.fromisoformat(self.started).timestamp() if self.started else 0
+
+    def with_warnings(self, warnings: Iterable[RunWarning]) -> "Record":
+        new = [warning for warning in warnings if warning not in self.warnings]
+        return replace(self, warnings=[*self.warnings, *new])
 
     def to_json(self) -> Json:
         return asdict(self)
@@ -73,9 +95,12 @@ def known(kind: Any, stored: Json) -> Json:
     return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
 
 
-def now(less_seconds: float = 0) -> str:
-    moment = datetime.now(timezone.utc) - timedelta(seconds=less_seconds)
-    return moment.isoformat(timespec="milliseconds")
+def timestamp(at: float) -> str:
+    return datetime.fromtimestamp(at, timezone.utc).isoformat(timespec="milliseconds")
+
+
+def now() -> str:
+    return timestamp(time.time())
 
 
 def new_id() -> str:

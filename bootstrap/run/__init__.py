@@ -1,1 +1,1 @@
-"""A run from start to end: launch, supervise, recover, collect, and the record of it all."""
+"""A run as a stored state machine. `reconcile` decides, and `controller` is the loop around it."""

@@ -1,94 +1,86 @@
-"""The right to act on a run. Only one supervisor holds it, and shows so with a heartbeat."""
+"""The right to act on a run. One supervisor holds it, and shows so with a heartbeat.
+
+No thread renews it: a supervisor whose loop has stopped turning loses it, as it should.
+"""
 
 import secrets
-import threading
-import time
 from dataclasses import replace
-from typing import Any
 
-from bootstrap.errors import BootstrapError
-from bootstrap.run.store import Conflict, Entry, Ledger
-
-BEAT_SECONDS = 1
-STALE_SECONDS = 8
-GAP_SECONDS = 4
+from bootstrap import timeouts
+from bootstrap.run.state import RunStatus, StoredRun
+from bootstrap.run.store import Conflict, MemoryStore, RunStore
 
 
 class Superseded(Exception):
     """Another supervisor has taken over."""
 
 
-class StopRequested(Exception):
-    """Someone ran `stop` or `down`."""
-
-
 class Lease:
-    def __init__(self, ledger: Ledger, entry: Entry) -> None:
-        """Take it. `entry.version` must still be current, or this raises Superseded."""
-        self.ledger, self._token = ledger, secrets.token_hex(8)
-        self.entry = replace(entry, supervisor=self._token)
-        self.is_deleted = False
-        self.steady_from = self.steady_until = time.monotonic()
+    """The only way in which a supervisor changes the stored run."""
+
+    def __init__(self, store: RunStore, run: StoredRun, now: float) -> None:
+        """Take it. `run.version` must still be current, or this raises Superseded."""
+        self.store, self.spec, self._token = store, run.spec, secrets.token_hex(8)
+        self._stored = run
+        self.status = run.status
+        self.online = (now, now)
         """The last stretch of time in which we were awake and the API server answered."""
-        self._lock, self._ended = threading.Lock(), threading.Event()
-        self._failure: Exception | None = None
-        self.update()
-        threading.Thread(target=self._keep_beating, daemon=True).start()
+        self._write(self._token)
 
-    def update(self, **changes: Any) -> None:
-        with self._lock:
-            wanted = replace(self.entry, heartbeat=self.entry.heartbeat + 1, **changes)
-            self.entry = wanted if self.is_deleted else self._write(wanted)
-            now = time.monotonic()
-            if now - self.steady_until > GAP_SECONDS:
-                self.steady_from = now
-            self.steady_until = now
+    @property
+    def stored_status(self) -> RunStatus:
+        return self._stored.status
 
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure
-        if self.entry.stop_requested:
-            raise StopRequested
+    def save(self, now: float) -> None:
+        """Store `status` if it has changed, or if a heartbeat is due."""
+        since, until = self.online
+        if self.status is not self._stored.status or now - until >= timeouts.HEARTBEAT:
+            self._write("" if self.status.phase == "done" else self._token)
+            self.online = (now if now - until > timeouts.OFFLINE else since, now)
 
-    def release(self, **changes: Any) -> None:
-        self.abandon()
-        self.update(supervisor="", **changes)
+    def release(self) -> None:
+        if self._stored.supervisor:
+            self._write("")
 
-    def abandon(self) -> None:
-        self._ended.set()
-
-    def _write(self, wanted: Entry) -> Entry:
+    def _write(self, holder: str) -> None:
         while True:
+            last, status = self._stored, self.status
+            wanted = StoredRun(self.spec, status, holder, last.heartbeat + 1, last.version)
             try:
-                return self.ledger.write(wanted)
+                if status.phase == "done" and status.record.cluster_deleted:
+                    self.store.delete(wanted)
+                    self._stored = wanted
+                else:
+                    self._stored = self.store.write(wanted)
+                return
             except Conflict:
-                stored = self.ledger.read()
-            if stored is None:
-                self.is_deleted = True
-                return replace(wanted, stop_requested=True)
-            if stored.supervisor != self._token:
-                raise Superseded
-            wanted = replace(wanted, version=stored.version, stop_requested=stored.stop_requested)
+                self._catch_up(self.store.read())
 
-    def _keep_beating(self) -> None:
-        try:
-            while not self._ended.wait(BEAT_SECONDS):
-                self.update()
-        except (Superseded, BootstrapError) as failure:
-            self._failure = failure
+    def _catch_up(self, found: StoredRun | None) -> None:
+        """Others may only ask for a stop, or delete the run with `down --force`."""
+        if found is None:
+            self.store = MemoryStore()
+            record = replace(self.status.record, cluster_deleted=True)
+            self.status = replace(self.status, stop_requested=True, record=record)
+            return
+        if found.supervisor != self._token:
+            raise Superseded
+        if found.status.stop_requested:
+            self.status = replace(self.status, stop_requested=True)
+        self._stored = replace(self._stored, version=found.version)
 
 
-class Pulse:
-    """Tells by our own clock whether another supervisor's heartbeat has stood still."""
+class LeaseWatch:
+    """Tells by our own clock whether another supervisor's heartbeat has stopped."""
 
     def __init__(self) -> None:
         self._last: tuple[str, int] | None = None
-        self._changed_at = time.monotonic()
+        self._changed_at = 0.0
         self.has_moved = False
 
-    def is_stale(self, entry: Entry, troubled_at: float) -> bool:
-        if (entry.supervisor, entry.heartbeat) != self._last:
+    def is_free(self, run: StoredRun, now: float, troubled_at: float) -> bool:
+        if (run.supervisor, run.heartbeat) != self._last:
             self.has_moved = self._last is not None
-            self._last, self._changed_at = (entry.supervisor, entry.heartbeat), time.monotonic()
-        still_for = time.monotonic() - max(self._changed_at, troubled_at)
-        return not entry.supervisor or still_for > STALE_SECONDS
+            self._last, self._changed_at = (run.supervisor, run.heartbeat), now
+        still_for = now - max(self._changed_at, troubled_at)
+        return not run.supervisor or still_for > timeouts.STALE_LEASE

@@ -1,166 +1,174 @@
-"""What to do about what is seen. Pure: the supervisor is a loop round `decide`."""
+"""The rules for when a run succeeds, fails or restarts. Pure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bootstrap.hosts.protocol import Failure, ProcessStatus
+from bootstrap import timeouts
 from bootstrap.plan.names import TRAINING_ROLES, role_of
 from bootstrap.plan.specs import Job
-from bootstrap.results.record import RunState
+from bootstrap.results.record import RunWarning
+from bootstrap.run.observation import Observation, TaskStatus
+from bootstrap.run.state import GPU_CHECK, REQUIREMENTS, Outcome
 
-KILL_SIGNALS = {129: "SIGHUP", 130: "SIGINT", 137: "SIGKILL", 143: "SIGTERM"}
-SETTLE_SECONDS = 0.7
-
-
-@dataclass(frozen=True)
-class TaskStatus:
-    task: str
-    beat: ProcessStatus | None = None
-    loss: Failure | None = None
-    silent_for: float = 0
-
-    @property
-    def exit_code(self) -> int | None:
-        return self.beat.exit_code if self.beat else None
-
-    @property
-    def ended_ago(self) -> float:
-        return self.beat.ended_ago + self.silent_for if self.beat else 0
-
-    @property
-    def is_out_of_memory(self) -> bool:
-        killed_inside = self.beat is not None and self.beat.state == "out-of-memory"
-        return killed_inside or (self.loss is not None and self.loss.is_out_of_memory)
-
-    @property
-    def fault(self) -> str | None:
-        """What was done to the task from outside."""
-        if self.loss:
-            return self.loss.cause
-        if self.exit_code in KILL_SIGNALS:
-            return f"its process was killed by {KILL_SIGNALS[self.exit_code]}"
-        if self.beat and self.beat.state in ("gone", "stopped"):
-            return "its process has vanished"
-        return None
-
-    @property
-    def has_own_error(self) -> bool:
-        return bool(self.exit_code) and self.exit_code not in KILL_SIGNALS
-
-    @property
-    def state(self) -> str:
-        if self.is_out_of_memory:
-            return "out of memory"
-        if self.exit_code == 0:
-            return "succeeded"
-        if self.beat and self.beat.state == "stopped":
-            return "stopped"
-        return "failed" if self.has_own_error else "lost" if self.fault else "running"
-
-
-@dataclass(frozen=True)
-class Observed:
-    tasks: Sequence[TaskStatus]
-    restarts: int = 0
-    elapsed: float = 0
-    quiet_for: float = 0
+Tasks = Sequence[TaskStatus]
+STOPPED = Outcome(
+    "stopped",
+    "The run was stopped on request.",
+    "Continue from its last checkpoint with `bootstrap up --resume last`.",
+)
 
 
 @dataclass(frozen=True)
 class Restart:
+    """The other way for an attempt to end, besides an `Outcome`."""
+
     cause: str
 
 
-@dataclass(frozen=True)
-class End:
-    state: RunState
-    message: str = ""
-    remedy: str = ""
-    culprit: str | None = None
-    """The task whose last lines explain it."""
-    at: str | None = None
-    """When the tasks ended, if they did so by themselves. That may be long before it is seen."""
+def decide(
+    job: Job, observation: Observation, restarts: int, interruption: Outcome | None = None
+) -> Restart | Outcome | None:
+    """None means wait. A stop or a deadline is an `interruption`: the run's own end outranks it."""
+    if not observation.is_complete:
+        return None  # a lost pod is seen sooner than the chief's success
+    verdict = judge(job, observation.tasks, restarts, may_wait=not interruption)
+    if isinstance(verdict, Outcome):
+        return verdict
+    return interruption or verdict or hang(job, observation)
 
 
-def decide(job: Job, observed: Observed) -> Restart | End | None:
-    """None means wait."""
-    tasks = observed.tasks
+def judge(job: Job, tasks: Tasks, restarts: int, may_wait: bool) -> Restart | Outcome | None:
     if has_succeeded(job, tasks):
-        return End("succeeded", message=outlasting(job, tasks))
-    if starved := [seen.task for seen in tasks if seen.is_out_of_memory]:
+        return None if may_wait and is_in_grace(job, tasks) else success(job, tasks)
+    if starved := [each.task for each in tasks if each.is_out_of_memory]:
         return out_of_memory(starved[0])
-    # A loss outranks the errors that it causes in the other tasks.
-    if lost := [seen for seen in tasks if seen.fault and is_needed(job, seen)]:
-        cause = "; ".join(f"{seen.task}: {seen.fault}" for seen in lost)
-        return restart_if_allowed(job, observed.restarts, f"Lost {cause}")
-    if failed := [seen for seen in tasks if seen.has_own_error]:
-        first = max(failed, key=lambda seen: seen.ended_ago)
-        if is_settled(first, tasks):
-            return after_error(job, observed.restarts, first)
-    return over_time(job, observed)
+    # A lost pod outranks the errors that it causes in the other tasks.
+    errors = [each for each in tasks if each.has_own_error and not is_explained(job, each, tasks)]
+    if errors:
+        first = max(errors, key=lambda each: each.ended_ago)
+        return after_error(job, restarts, first) if is_settled(first, tasks) else None
+    if lost := lost_tasks(job, tasks):
+        return restart_if_allowed(job, restarts, lost_cause(lost))
+    return None
 
 
-def has_succeeded(job: Job, tasks: Sequence[TaskStatus]) -> bool:
-    chief = next(seen for seen in tasks if seen.task == job.chief)
-    if chief.exit_code != 0 or chief.loss:  # a lost chief takes the output with it
+def has_succeeded(job: Job, tasks: Tasks) -> bool:
+    chief = chief_of(job, tasks)
+    if chief.exit_code != 0 or chief.is_unreachable:  # a lost chief takes the output with it
         return False
-    trainers = [seen for seen in tasks if role_of(seen.task) in TRAINING_ROLES]
-    deciders = [chief] if job.success == "chief" else trainers
-    evaluators = [seen for seen in tasks if role_of(seen.task) == "evaluator"]
-    finished_ago = min(seen.ended_ago for seen in deciders if seen.exit_code == 0)
-    for seen in tasks:
-        matters = seen in deciders or seen in evaluators or seen.ended_ago > finished_ago
-        if matters and (seen.has_own_error or seen.is_out_of_memory):
+    deciding = deciders(job, tasks)
+    if job.success == "workers":
+        # A pod that went before anyone looked has most likely finished, as the chief has.
+        unfinished = [each for each in deciding if each.exit_code != 0]
+        if any(each.process or not each.is_unreachable for each in unfinished):
             return False
-    if job.success == "workers" and any(seen.exit_code != 0 for seen in deciders):
-        return False
-    awaited = [seen for seen in deciders + evaluators if seen.exit_code is None and not seen.fault]
-    if any(seen.beat is None for seen in awaited):
-        return False
-    waited = finished_ago if job.success == "workers" else chief.ended_ago
-    return not awaited or waited >= job.grace
+    finished_ago = min(each.ended_ago for each in deciding if each.exit_code == 0)
+    for each in tasks:
+        if each in deciding or role_of(each.task) == "evaluator" or each.ended_ago > finished_ago:
+            if each.is_out_of_memory:
+                return False
+            if each.has_own_error and not is_explained(job, each, tasks):
+                return False
+    return True
 
 
-def outlasting(job: Job, tasks: Sequence[TaskStatus]) -> str:
-    others = [seen for seen in tasks if role_of(seen.task) != "ps"]
-    running = ", ".join(seen.task for seen in others if seen.state == "running")
-    lost = ", ".join(seen.task for seen in others if seen.state == "lost")
-    news = [f"stopping {running}"] * bool(running) + [f"not restarting {lost}"] * bool(lost)
-    return f"{job.chief} has succeeded: {', and '.join(news)}." if news else ""
+def chief_of(job: Job, tasks: Tasks) -> TaskStatus:
+    return next(each for each in tasks if each.task == job.chief)
 
 
-def is_needed(job: Job, seen: TaskStatus) -> bool:
-    return seen.exit_code != 0 or seen.task == job.chief
+def deciders(job: Job, tasks: Tasks) -> list[TaskStatus]:
+    if job.success == "chief":
+        return [chief_of(job, tasks)]
+    return [each for each in tasks if role_of(each.task) in TRAINING_ROLES]
 
 
-def is_settled(error: TaskStatus, tasks: Sequence[TaskStatus]) -> bool:
-    """Has every peer been heard since? Until then the error may be a loss that is not yet seen."""
-    peers = [seen for seen in tasks if seen.exit_code is None]
-    return all(seen.beat and seen.silent_for < error.ended_ago - SETTLE_SECONDS for seen in peers)
+def awaited(job: Job, tasks: Tasks) -> list[TaskStatus]:
+    """The tasks that a finished run waits for, for --grace."""
+    return deciders(job, tasks) + [each for each in tasks if role_of(each.task) == "evaluator"]
 
 
-def after_error(job: Job, restarts: int, seen: TaskStatus) -> Restart | End:
-    message = f"{seen.task} failed with exit code {seen.exit_code}"
-    retry = job.programs[role_of(seen.task)].retry
-    is_retried = retry == "errors" or (retry == "signals" and (seen.exit_code or 0) >= 128)
-    if is_retried and restarts < job.max_restarts:
-        return Restart(message)
-    return End("failed", message + f", after {restarts} restarts" * is_retried + ".", "", seen.task)
+def is_in_grace(job: Job, tasks: Tasks) -> bool:
+    finished = deciders(job, tasks) if job.success == "workers" else [chief_of(job, tasks)]
+    waited = min(each.ended_ago for each in finished if each.exit_code == 0)
+    return waited < job.grace and any(each.state == "running" for each in awaited(job, tasks))
 
 
-def restart_if_allowed(job: Job, restarts: int, cause: str) -> Restart | End:
+def success(job: Job, tasks: Tasks) -> Outcome:
+    others = [each.task for each in tasks if each.state == "running" and role_of(each.task) != "ps"]
+    if not others:
+        return Outcome("succeeded")
+    return Outcome("succeeded", f"{job.chief} has succeeded: stopping {', '.join(others)}.")
+
+
+def success_warnings(job: Job, tasks: Tasks) -> list[RunWarning]:
+    """The tasks that a run which succeeded should have seen to their end, and did not."""
+    unfinished = [each for each in awaited(job, tasks) if each.exit_code != 0]
+    warnings = []
+    if cut := [each.task for each in unfinished if each.state in ("running", "stopped")]:
+        message = f"The run ended before these tasks had finished: {', '.join(cut[:8])}."
+        warnings.append(RunWarning(message=message, remedy="To wait longer, raise --grace."))
+    if lost := [each.task for each in unfinished if each.task not in cut]:
+        message = (
+            f"{job.chief} has succeeded, but a pod was lost, and it is not known whether these "
+            f"tasks had finished their work: {', '.join(lost[:8])}."
+        )
+        remedy = "If their work is missing, continue with `bootstrap up --resume last`."
+        warnings.append(RunWarning(message=message, remedy=remedy))
+    return warnings
+
+
+def lost_tasks(job: Job, tasks: Tasks) -> list[TaskStatus]:
+    return [
+        each for each in tasks if each.fault and (each.exit_code != 0 or each.task == job.chief)
+    ]
+
+
+def lost_cause(lost: Tasks) -> str:
+    return "Lost " + "; ".join(f"{each.task}: {each.fault}" for each in lost)
+
+
+def is_explained(job: Job, error: TaskStatus, tasks: Tasks) -> bool:
+    """Could a lost task have caused this error? Not one that is known to have been lost later."""
+    for lost in lost_tasks(job, tasks):
+        if lost.state == "stopped":
+            continue
+        lost_ago = lost.failure.ago if lost.failure else None
+        if lost.exit_code is not None and not lost.failure:
+            lost_ago = lost.ended_ago
+        if lost_ago is None or lost_ago + timeouts.CLOCK_ERROR > error.ended_ago:
+            return True
+    return False
+
+
+def is_settled(error: TaskStatus, tasks: Tasks) -> bool:
+    """Has every peer been heard since? Until then the error may come from an unseen failure."""
+    peers = [each for each in tasks if each.state == "running"]
+    return all(each.report_age < error.ended_ago - timeouts.ERROR_SETTLES for each in peers)
+
+
+def after_error(job: Job, restarts: int, failed: TaskStatus) -> Restart | Outcome:
+    message = f"{failed.task} failed with exit code {failed.exit_code}"
+    retry = job.programs[role_of(failed.task)].retry
+    if retry == "errors" or (retry == "signals" and (failed.exit_code or 0) >= 128):
+        if restarts < job.max_restarts:
+            return Restart(message)
+        message += f", after {restarts} restarts"
+    return Outcome("failed", f"{message}.", culprit=failed.task)
+
+
+def restart_if_allowed(job: Job, restarts: int, cause: str) -> Restart | Outcome:
     if restarts < job.max_restarts:
         return Restart(cause)
-    return End(
+    return Outcome(
         "failed",
-        f"{cause}. The run has had the {job.max_restarts} restarts that it may.",
-        "Go on with `bootstrap up --resume last`, and allow more with --max-restarts.",
+        f"{cause}. The restart limit ({job.max_restarts}) was reached.",
+        "Continue with `bootstrap up --resume last`, and raise --max-restarts.",
     )
 
 
-def out_of_memory(task: str) -> End:
+def out_of_memory(task: str) -> Outcome:
     flag = "--ps-memory" if role_of(task) == "ps" else "--memory"
-    return End(
+    return Outcome(
         "failed",
         f"{task} ran out of memory and was killed.",
         f"Raise its limit with {flag}, or use a smaller batch or model.",
@@ -168,18 +176,46 @@ def out_of_memory(task: str) -> End:
     )
 
 
-def over_time(job: Job, observed: Observed) -> End | None:
-    if job.deadline and observed.elapsed > job.deadline:
-        return End(
-            "failed",
-            f"The run passed its deadline of {job.deadline:g} s.",
-            "Go on with `bootstrap up --resume last`, and a longer --deadline.",
-        )
-    if job.stall_timeout and observed.quiet_for > job.stall_timeout:
-        return End(
+def past_deadline(job: Job, elapsed: float) -> Outcome | None:
+    if not job.deadline or elapsed <= job.deadline:
+        return None
+    return Outcome(
+        "failed",
+        f"The run passed its deadline of {job.deadline:g} s.",
+        "Continue with `bootstrap up --resume last` and a longer --deadline.",
+    )
+
+
+def hang(job: Job, observation: Observation) -> Outcome | None:
+    if has_succeeded(job, observation.tasks):
+        return None  # --grace bounds that wait
+    if observation.blocked:
+        remedy = "Look for a NetworkPolicy, a firewall or a service mesh between those pods."
+        return Outcome("failed", observation.blocked, remedy)
+    if job.stall_timeout and observation.quiet_for > job.stall_timeout:
+        return Outcome(
             "failed",
             f"The run has stalled: no task has printed anything for {job.stall_timeout:g} s.",
             "If the trainer is only quiet, raise --stall-timeout.",
             culprit=job.chief,
         )
     return None
+
+
+def stage_failure(stage: str, failed: TaskStatus) -> Outcome:
+    """The outcome when a stage before training fails."""
+    if failed.is_out_of_memory:
+        starved = out_of_memory(failed.task)
+        return Outcome("failed", f"In the {stage} stage, {starved.message}", starved.remedy)
+    if stage == GPU_CHECK:
+        remedy = (
+            "Use a -gpu image, and check that the node has NVIDIA's driver and container runtime "
+            "(k3s needs --runtime-class nvidia). To train on CPUs, remove --gpus."
+        )
+        message = f"{failed.task} cannot compute on its GPU."
+        return Outcome("failed", message, remedy, failed.task, is_cluster_error=True)
+    remedy = ""
+    if stage == REQUIREMENTS:
+        remedy = "pip runs in the pods, so they must reach a package index, or wheels in --code."
+    message = f"The {stage} stage failed on {failed.task} with exit code {failed.exit_code}."
+    return Outcome("failed", message, remedy, failed.task)

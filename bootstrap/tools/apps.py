@@ -43,20 +43,20 @@ def notebook(
 ) -> Iterator[Site]:
     """Jupyter in the cluster, on the volumes of `settings` or else of the last run."""
     kind = service_type(service)
-    with visit(settings, on_event) as remote:
-        settings = like_last_run(checked(settings, [*WHERE_OPTIONS, *APP_OPTIONS]), remote)
-        if not settings.volume:
-            on_event(Notice("With no --volume, the notebooks are lost when this pod is deleted."))
-        if kind != "ClusterIP":
-            on_event(Notice(f"This {kind} has no TLS: the token crosses the network in the clear."))
-        secret = header("v1", "Secret", f"{remote.name}-notebook", labels(remote.name, "notebook"))
-        found = remote.api.get("Secret", secret["metadata"]["name"])
-        stored = (found or {}).get("data", {}).get("token", "")
-        token = base64.b64decode(stored).decode() or secrets.token_hex(24)
-        secret["stringData"] = {"token": token}
-        app = notebook_app(settings, kind)
-        with serve(remote, "notebook", app, port, settings.start_timeout, [secret]) as site:
-            yield replace(site, token=token)
+    remote = visit(settings, on_event)
+    settings = like_last_run(checked(settings, [*WHERE_OPTIONS, *APP_OPTIONS]), remote)
+    if not settings.volume:
+        on_event(Notice("With no --volume, the notebooks are lost when this pod is deleted."))
+    if kind != "ClusterIP":
+        on_event(Notice(f"This {kind} has no TLS: the token crosses the network in the clear."))
+    secret = header("v1", "Secret", f"{remote.name}-notebook", labels(remote.name, "notebook"))
+    found = remote.api.get("Secret", secret["metadata"]["name"])
+    stored = (found or {}).get("data", {}).get("token", "")
+    token = base64.b64decode(stored).decode() or secrets.token_hex(24)
+    secret["stringData"] = {"token": token}
+    app = notebook_app(settings, kind)
+    with serve(remote, "notebook", app, port, settings.start_timeout, [secret]) as site:
+        yield replace(site, token=token)
 
 
 def service_type(text: str) -> str:
@@ -67,8 +67,8 @@ def service_type(text: str) -> str:
 
 
 def like_last_run(settings: Settings, remote: Remote) -> Settings:
-    entry = remote.ledger.read()
-    last = recalled(entry.record) if entry else Settings()
+    run = remote.store.read()
+    last = recalled(run.status.record) if run else Settings()
     unset = [name for name in [*APP_OPTIONS, "train_dir"] if not getattr(settings, name)]
     return replace(settings, **{name: getattr(last, name) for name in unset})
 
@@ -86,12 +86,12 @@ def serve(
     wanted = [*extras, *app_manifests(remote.name, component, app)]
     with listen(port) as listener, contextlib.closing(PodWatch(api, selector(own))) as watch:
         objects.check_names_are_free(api, remote.name, wanted)
-        remote.narrator(Phase("Deploying", f"{remote.name}-{component}"))
+        remote.on_event(Phase("Deploying", f"{remote.name}-{component}"))
         layout = {component: ReplicaSpec(1, app.port, template_hash(app))}
         try:
             objects.apply_all(api, wanted)
             discovery = Discovery(
-                api, watch, remote.name, layout, remote.narrator, start_timeout=timeout
+                api, watch, remote.name, layout, remote.on_event, start_timeout=timeout
             )
             (pod,) = discovery.wait(ready=lambda _: None, check=lambda: None)
             await_listening(api, pod, component)

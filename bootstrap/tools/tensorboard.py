@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Phase, ignore
-from bootstrap.hosts.local.hosts import WATCHDOG
+from bootstrap.hosts.local.hosts import WATCHDOG, is_listening
 from bootstrap.kube.forward import LOOPBACK, listen
 from bootstrap.plan.apps import TENSORBOARD_PORT, tensorboard_app, warn_if_exposed
 from bootstrap.plan.draft import BoardDraft
@@ -55,20 +54,20 @@ def on_volume(settings: Settings, on_event: Listener, port: int, service: str) -
     if settings.file:
         plan = make_plan(settings, ignore)
         settings, board = plan.settings, plan.draft.tensorboard
-    with visit(settings, on_event) as remote:
-        if not board:
-            settings = like_last_run(settings, remote)
-            if not settings.volume:
-                raise InputError(
-                    "TensorBoard in the cluster reads a shared volume, and none is named.",
-                    "Give --volume CLAIM:PATH, or drop --in-cluster to see the run folders here.",
-                )
-            board = BoardDraft(settings.train_dir or settings.volume[0].partition(":")[2])
-        board = replace(board, service_type=kind) if service else board
-        warn_if_exposed(board.service_type, on_event)
-        app = tensorboard_app(board, settings)
-        with serve(remote, "tensorboard", app, port, settings.start_timeout) as site:
-            yield site
+    remote = visit(settings, on_event)
+    if not board:
+        settings = like_last_run(settings, remote)
+        if not settings.volume:
+            raise InputError(
+                "TensorBoard in the cluster reads a shared volume, and none is named.",
+                "Give --volume CLAIM:PATH, or drop --in-cluster to see the run folders here.",
+            )
+        board = BoardDraft(settings.train_dir or settings.volume[0].partition(":")[2])
+    board = replace(board, service_type=kind) if service else board
+    warn_if_exposed(board.service_type, on_event)
+    app = tensorboard_app(board, settings)
+    with serve(remote, "tensorboard", app, port, settings.start_timeout) as site:
+        yield site
 
 
 @contextlib.contextmanager
@@ -99,8 +98,3 @@ def on_run_folders(runs_dir: str, on_event: Listener, port: int) -> Iterator[Sit
                 )
             time.sleep(0.1)
         yield Site(f"http://{LOOPBACK}:{port}/")
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0

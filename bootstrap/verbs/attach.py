@@ -1,131 +1,96 @@
-"""`attach`: watch while another supervisor's heart beats, and take over when it stands still."""
+"""`attach`: watch while another supervisor holds the run, and take over when nobody does."""
 
 import contextlib
 import time
 from dataclasses import replace
 
-from bootstrap.errors import ClusterError, InputError
+from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice, Phase, ignore
-from bootstrap.hosts.pods import objects
-from bootstrap.hosts.pods.hosts import PodHosts
-from bootstrap.hosts.protocol import HostLost
+from bootstrap.hosts.protocol import Hosts
 from bootstrap.plan.settings import Settings
-from bootstrap.results.folder import RunFolder
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
-from bootstrap.run import results
-from bootstrap.run.attempt import Context
-from bootstrap.run.lease import Lease, Pulse, Superseded
-from bootstrap.run.monitor import Monitor
-from bootstrap.run.store import Entry
-from bootstrap.run.supervisor import Interrupted, Supervisor
+from bootstrap.run.actions import Actions
+from bootstrap.run.lease import Lease, LeaseWatch, Superseded
+from bootstrap.run.state import StoredRun
+from bootstrap.run.store import MemoryStore
+from bootstrap.run.supervisor import Interrupted, supervise
 from bootstrap.verbs.remote import Remote, visit
-from bootstrap.verbs.watching import Onlooker
+from bootstrap.verbs.watching import Watcher
 
 POLL_SECONDS = 0.4
 
 
 def attach(settings: Settings, on_event: Listener = ignore) -> Record:
     """Follow the cluster's run to its end, and collect it, even if it ended meanwhile."""
-    with visit(settings, on_event) as remote:
-        return wait_for_run(remote, remote.require_run())
+    with EventQueue(on_event) as events:
+        remote = visit(settings, events)
+        return wait_for_run(remote, remote.require_run(), LogParser(events))
 
 
-def wait_for_run(remote: Remote, entry: Entry, may_clean_up: bool = True) -> Record:
-    with remote.hosts(entry) as hosts:
-        hosts.be_patient()
-        while entry.record.is_live:
-            entry = watch(remote, hosts, entry)
-            if not entry.record.is_live:
-                break
+def wait_for_run(
+    remote: Remote, run: StoredRun, parser: LogParser, may_clean_up: bool = True
+) -> Record:
+    folder = remote.folder(run)
+    with remote.hosts(run) as hosts:
+        while True:
+            run, is_stored = watch(remote, hosts, run, parser)
+            if not is_stored:
+                return folder.collected_record() or run.status.record
+            if run.status.phase == "done":
+                return folder.collected_record() or collect_again(remote, hosts, run, parser)
+            if run.supervisor and not run.status.stop_requested:
+                remote.on_event(Notice("The other supervisor does not answer: taking over."))
+            spec = run.spec if may_clean_up else replace(run.spec, clean_up=False)
             with contextlib.suppress(Superseded):
-                record = take_over(remote, hosts, entry)
-                return clean_up(remote, entry, record) if may_clean_up else record
-        return copy_finished(remote, hosts, entry)
+                lease = Lease(remote.store, replace(run, spec=spec), time.monotonic())
+                return supervise(Actions(lease, hosts, folder, remote.on_event), parser)
 
 
-def watch(remote: Remote, hosts: PodHosts, entry: Entry) -> Entry:
-    """Returns once the run has ended, or nobody supervises it."""
-    pulse, has_said = Pulse(), False
-    with contextlib.closing(Onlooker(hosts, remote.narrator, entry)) as onlooker:
+def watch(
+    remote: Remote, hosts: Hosts, run: StoredRun, parser: LogParser
+) -> tuple[StoredRun, bool]:
+    """Until the run is done or nobody supervises it. Also says whether it is still stored."""
+    store, lease_watch, is_watching = remote.watched_store, LeaseWatch(), False
+    with contextlib.closing(Watcher(hosts, parser, run)) as watcher:
         try:
             while True:
-                latest = remote.ledger.read()
-                if not latest or latest.record.id != entry.record.id:
-                    record = saved_result(remote.folder(entry)) or onlooker.last_known()
-                    return replace(entry, record=replace(record, collected=True), has_output=False)
-                entry = latest
-                if not entry.record.is_live:
-                    onlooker.drain()
-                    return entry
-                if pulse.is_stale(entry, remote.api.troubled_at):
-                    return entry
-                if not has_said and not entry.stop_requested:
-                    remote.narrator(Phase("Watching", "another supervisor holds the run"))
-                    has_said = True
-                onlooker.keep_up(entry)
+                latest = store.read()
+                if not latest or latest.status.record.id != run.status.record.id:
+                    return last_known(run, is_deleted=latest is None), False
+                run = latest
+                if lease_watch.is_free(run, time.monotonic(), store.troubled_at):
+                    if is_watching and run.status.phase == "done":
+                        watcher.drain(run.status)
+                    return run, True
+                if not is_watching and not run.status.stop_requested:
+                    remote.on_event(Phase("Watching", "another supervisor holds the run"))
+                is_watching = True
+                watcher.look(run.status)
+                raise_listener_failure(remote.on_event)
                 time.sleep(POLL_SECONDS)
-        except KeyboardInterrupt:
-            raise Interrupted(entry.record) from None
+        except KeyboardInterrupt as signal:
+            raise Interrupted(run.status.record) from signal
 
 
-def take_over(remote: Remote, hosts: PodHosts, entry: Entry) -> Record:
-    is_launchable = entry.has_variables and not entry.stop_requested
-    variables = remote.ledger.variables() if is_launchable else {}
-    lease = Lease(remote.ledger, entry)
-    if entry.supervisor and not entry.stop_requested:
-        remote.narrator(Notice("The other supervisor has fallen silent: taking over."))
-    return Supervisor(Context(hosts, lease, remote.folder(entry), remote.narrator, variables)).run()
+def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
+    """How the run stood when it was deleted, or replaced by a new one."""
+    record = replace(run.status.record, cluster_deleted=is_deleted)
+    if record.is_live:
+        error = {
+            "message": "The run was deleted or replaced before this command saw how it ended.",
+            "remedy": "If another machine supervised it, `bootstrap runs` there has its record.",
+        }
+        record = replace(record, state="stopped", error=error)
+    return replace(run, status=replace(run.status, record=record))
 
 
-def saved_result(folder: RunFolder) -> Record | None:
-    with contextlib.suppress(InputError):
-        record = folder.load()
-        if record.collected:
-            return record
-    return None
-
-
-def copy_finished(remote: Remote, hosts: PodHosts, entry: Entry) -> Record:
-    """The run has been concluded, maybe on another machine: its pods still have the results."""
-    folder, say = remote.folder(entry), remote.narrator
-    if saved := saved_result(folder):
-        return saved
-    if not entry.has_output and entry.record.collected:
-        return entry.record
-    with contextlib.closing(Monitor(hosts, say, folder, entry.attempt)) as monitor:
-        try:
-            if entry.has_output:
-                monitor.add(entry.places)
-                monitor.drain()
-                results.collect(hosts, entry, folder, say)
-        except HostLost as lost:
-            if not hosts.failure(entry.chief):
-                raise ClusterError(
-                    f"Cannot collect the run {entry.record.id}. Lost {lost.message}.",
-                    "Try again, or give its results up with `bootstrap down --force`.",
-                ) from None
-            say(Notice(f"The output cannot be copied any more. Lost {lost.message}."))
-        except OSError as error:
-            raise results.not_saved(entry.record, folder, error) from None
-    record = replace(entry.record, collected=True)
-    record = record if record.metrics else results.with_metrics(record, folder, say)
-    try:
-        if monitor.log_failure:
-            raise monitor.log_failure
-        folder.save(record)
-    except OSError as error:
-        raise results.not_saved(record, folder, error) from None
-    if not entry.record.collected:
-        remote.ledger.change(
-            lambda now: replace(now, record=record) if now.record.id == record.id else now
-        )
-    return folder.own(record)
-
-
-def clean_up(remote: Remote, entry: Entry, record: Record) -> Record:
-    """Delete the cluster if that was asked for, now that the results are safe."""
-    if not (entry.clean_up and record.collected and record.state != "idle"):
-        return record
-    remote.narrator(Phase("Deleting the cluster"))
-    objects.delete_cluster(remote.api, remote.name)
-    return replace(record, cluster_deleted=True)
+def collect_again(remote: Remote, hosts: Hosts, run: StoredRun, parser: LogParser) -> Record:
+    """The run was concluded on another machine, and its pods may still have the results."""
+    status = replace(run.status, phase="collecting")
+    if not status.output_pod:
+        return status.record
+    # In memory, because this machine's copy changes nothing about the stored run.
+    own = StoredRun(replace(run.spec, clean_up=False), status)
+    lease = Lease(MemoryStore(), own, time.monotonic())
+    return supervise(Actions(lease, hosts, remote.folder(run), remote.on_event), parser)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from bootstrap.errors import InputError
+from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import StreamBroken
@@ -13,52 +14,53 @@ from bootstrap.plan.settings import Settings
 from bootstrap.plan.specs import task_names
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
-from bootstrap.run.store import Entry
+from bootstrap.run.state import StoredRun
 from bootstrap.verbs.remote import Remote, visit
-from bootstrap.verbs.status import last_local_run, live_status
-from bootstrap.verbs.watching import Onlooker
+from bootstrap.verbs.status import last_local_run
+from bootstrap.verbs.watching import Watcher
 
 
 def logs(
     settings: Settings, on_event: Listener, task: str | None = None, follow: bool = False
 ) -> None:
     """Send the last run's lines, of one task or all, as Output events."""
-    if settings.local:
-        return local_logs(settings, LogParser(on_event), task)
-    with visit(settings, on_event) as remote:
-        entry = remote.require_run()
-        task = task and known_task(task, task_names(entry.layout))
-        if follow:
-            return follow_logs(remote, entry, task)
-        for place in (each for each in entry.places if task in (None, each.task)):
-            try:
-                tell(
-                    remote.narrator, place.task, Runner(remote.api, place.pod).log(entry.record.id)
-                )
-            except StreamBroken as broken:
-                copy = remote.folder(entry).log_path(place.task)
-                on_event(
-                    Notice(broken.message + f" A copy of its log is in {copy}." * copy.exists())
-                )
-    return None
+    with EventQueue(on_event, may_drop=False) as events:
+        parser = LogParser(events)
+        if settings.local:
+            return local_logs(settings, parser, task)
+        remote = visit(settings, events)
+        run = remote.require_run()
+        task = task and known_task(task, task_names(run.spec.layout))
+        return (follow_logs if follow else stored_logs)(remote, run, parser, task)
 
 
-def follow_logs(remote: Remote, entry: Entry, task: str | None) -> None:
+def stored_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | None) -> None:
+    for pod in (each for each in run.status.pods if task in (None, each.task)):
+        try:
+            tell(parser, pod.task, Runner(remote.api, pod.name).log(run.status.record.id))
+        except StreamBroken as broken:
+            text, copy = broken.message, remote.folder(run).log_path(pod.task)
+            if copy.exists():
+                text += f" A copy of its log is in {copy}."
+            remote.on_event(Notice(text))
+
+
+def follow_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | None) -> None:
     with (
-        remote.hosts(entry) as hosts,
-        contextlib.closing(Onlooker(hosts, remote.narrator, entry, task)) as onlooker,
+        remote.hosts(run) as hosts,
+        contextlib.closing(Watcher(hosts, parser, run, [task] if task else None)) as watcher,
     ):
-        hosts.be_patient()
-        while (latest := remote.ledger.read()) and latest.record.id == entry.record.id:
-            onlooker.keep_up(latest)
-            # With nobody attached, the ledger never learns that the run has ended.
-            if not live_status(remote, latest).is_live:
-                onlooker.drain()
+        run_id = run.status.record.id
+        while (latest := remote.watched_store.read()) and latest.status.record.id == run_id:
+            status = latest.status
+            if not watcher.predict(status, watcher.look(status)).is_live:
+                watcher.drain(status)
                 return
-            time.sleep(2)
+            raise_listener_failure(remote.on_event)
+            time.sleep(1)
 
 
-def local_logs(settings: Settings, narrator: LogParser, task: str | None) -> None:
+def local_logs(settings: Settings, parser: LogParser, task: str | None) -> None:
     record = last_local_run(settings)
     if not record:
         raise InputError(f"There is no local run in {settings.runs_dir}.", "Check --runs-dir.")
@@ -67,15 +69,15 @@ def local_logs(settings: Settings, narrator: LogParser, task: str | None) -> Non
         path = RunFolder(Path(record.dir)).log_path(name)
         if path.exists():
             with path.open("rb") as log:
-                tell(narrator, name, iter(lambda: log.read(2**16), b""))
+                tell(parser, name, iter(lambda: log.read(2**16), b""))
 
 
-def tell(narrator: LogParser, task: str, chunks: Iterable[bytes]) -> None:
+def tell(parser: LogParser, task: str, chunks: Iterable[bytes]) -> None:
     offset = 0
     for chunk in chunks:
-        narrator.feed(task, task, offset, chunk)
+        parser.feed(task, task, offset, chunk)
         offset += len(chunk)
-    narrator.flush(task, task)
+    parser.flush(task, task)
 
 
 def known_task(task: str, tasks: Collection[str]) -> str:

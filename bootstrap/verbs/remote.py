@@ -1,8 +1,8 @@
 """A named cluster, as every command that visits one needs it."""
 
 import contextlib
-from collections.abc import Iterator
 
+from bootstrap import timeouts
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener
 from bootstrap.hosts.pods.hosts import PodHosts
@@ -12,30 +12,43 @@ from bootstrap.plan.names import INSTANCE, MANAGED_BY, ROLES, index_of, labels, 
 from bootstrap.plan.settings import OPTIONS, WHERE, Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.log_parser import LogParser
-from bootstrap.run.store import ClusterLedger, Entry
+from bootstrap.run.state import StoredRun
+from bootstrap.run.store import ClusterStore
 
 WHERE_OPTIONS = [name for name, option in OPTIONS.items() if option.group == WHERE]
 
 
+def connect(settings: Settings) -> Api:
+    return Api(settings.kubeconfig, settings.context, settings.namespace)
+
+
 class Remote:
-    def __init__(self, settings: Settings, narrator: LogParser) -> None:
+    """Turns the settings that say where into a connection, a store and a run folder."""
+
+    def __init__(self, settings: Settings, on_event: Listener) -> None:
         if settings.local:
             raise InputError(
                 "A --local run has no cluster, and ends with its command (Ctrl-C).",
-                "Drop --local, or see its results with `bootstrap runs`.",
+                "Remove --local, or see its results with `bootstrap runs`.",
             )
-        self.settings, self.narrator, self.name = settings, narrator, settings.cluster_name
-        self.api = Api(settings)
-        self.ledger = ClusterLedger(self.api, self.name)
-
-    def hosts(self, entry: Entry) -> contextlib.closing[PodHosts]:
-        return contextlib.closing(
-            PodHosts(self.api, self.name, entry.record.id, entry.job, entry.layout, self.narrator)
+        self.on_event, self.name, self._runs_dir = (
+            on_event,
+            settings.cluster_name,
+            settings.runs_dir,
         )
+        self.api = connect(settings)
+        self.store = ClusterStore(self.api, self.name)
+        self.watched_store = ClusterStore(
+            self.api.with_retry_timeout(timeouts.API_DURING_RUN), self.name
+        )
+        """For one who follows a run, and so waits out an outage."""
 
-    def folder(self, entry: Entry) -> RunFolder:
-        return RunFolder.of(self.settings.runs_dir, entry.record.id)
+    def hosts(self, run: StoredRun) -> contextlib.closing[PodHosts]:
+        run_id = run.status.record.id
+        return contextlib.closing(PodHosts(self.api, self.name, run_id, run.spec, self.on_event))
+
+    def folder(self, run: StoredRun) -> RunFolder:
+        return RunFolder.of(self._runs_dir, run.status.record.id)
 
     def pods(self) -> list[Pod]:
         """Those of the tasks, in the order of their tasks."""
@@ -45,24 +58,21 @@ class Remote:
             key=lambda pod: (ROLES.index(pod.role), index_of(pod.task or "-999"), pod.name),
         )
 
-    def require_run(self) -> Entry:
-        entry = self.ledger.read()
-        if not entry or entry.record.state == "idle":
+    def require_run(self) -> StoredRun:
+        run = self.store.read()
+        if not run or run.status.record.state == "idle":
             raise ClusterError(
                 f"The cluster {self.name} in the namespace {self.api.namespace} has no run.",
                 self.other_names() or "Start one with `bootstrap up`.",
             )
-        return entry
+        return run
 
     def other_names(self) -> str:
         found = self.api.find("Deployment", f"{MANAGED_BY}=bootstrap")
-        names = {each["metadata"]["labels"].get(INSTANCE, self.name) for each in found} - {
-            self.name
-        }
+        names = {each["metadata"]["labels"].get(INSTANCE, self.name) for each in found}
+        names.discard(self.name)
         return f"Other clusters there, for --name: {', '.join(sorted(names))}." if names else ""
 
 
-@contextlib.contextmanager
-def visit(settings: Settings, on_event: Listener) -> Iterator[Remote]:
-    with contextlib.closing(LogParser(on_event)) as narrator:
-        yield Remote(checked(settings, WHERE_OPTIONS), narrator)
+def visit(settings: Settings, on_event: Listener) -> Remote:
+    return Remote(checked(settings, WHERE_OPTIONS), on_event)

@@ -59,14 +59,14 @@ def pass_input(
 
 
 def open_shell(settings: Settings, task: str, command: Sequence[str], tty: bool) -> Exec:
-    with visit(settings, ignore) as remote:
-        pods = {pod.task: pod for pod in remote.pods() if pod.task}
-        if not pods:
-            raise ClusterError(
-                f"The cluster {remote.name} has no pods with tasks.",
-                remote.other_names() or "Make them with `bootstrap up --no-run`.",
-            )
-        pod, argv = pods[known_task(task, pods)], [*IN_CODE_FOLDER, *(command or BEST_SHELL)]
-        session = Exec(remote.api, pod.name, argv, silence=15, stdin=True, tty=tty)
-        session.wait_for_ever()
-        return session
+    remote = visit(settings, ignore)
+    pods = {pod.task: pod for pod in remote.pods() if pod.task}
+    if not pods:
+        raise ClusterError(
+            f"The cluster {remote.name} has no pods with tasks.",
+            remote.other_names() or "Make them with `bootstrap up --no-run`.",
+        )
+    pod, argv = pods[known_task(task, pods)], [*IN_CODE_FOLDER, *(command or BEST_SHELL)]
+    session = Exec(remote.api, pod.name, argv, silence=15, stdin=True, tty=tty)
+    session.wait_for_ever()
+    return session

@@ -1,39 +1,45 @@
-"""`status`: how a run really is. The ledger may be out of date, so the pods are asked."""
+"""`status`: the true state of a run. The stored one may be out of date, so the pods are asked."""
 
+import contextlib
+import time
 from dataclasses import replace
 
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.protocol import Failure, TaskPod
+from bootstrap.hosts.protocol import TASK
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import all_runs
+from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record, TaskRecord
-from bootstrap.run.monitor import task_record
-from bootstrap.run.policy import End, Observed, TaskStatus, decide
-from bootstrap.run.store import Entry
-from bootstrap.verbs.attach import saved_result
+from bootstrap.run.lease import LeaseWatch
+from bootstrap.run.state import StoredRun
 from bootstrap.verbs.remote import Remote, visit
+from bootstrap.verbs.watching import Watcher
+
+ABANDONED = {
+    "message": "The command that was starting this run has ended, so nothing is training.",
+    "remedy": "`bootstrap attach` continues it, and `bootstrap stop` ends it.",
+}
 
 
 def status(settings: Settings, on_event: Listener = ignore) -> Record:
     """The cluster's live or last run. Without one, a record whose state is `idle`."""
     if settings.local:
         return last_local_run(settings) or Record(id="", state="idle", name=settings.cluster_name)
-    with visit(settings, on_event) as remote:
-        entry = remote.ledger.read()
-        if entry and entry.record.state != "idle":
-            record, folder = live_status(remote, entry), remote.folder(entry)
-            is_here = saved_result(folder) if record.collected else folder.path.is_dir()
-            return folder.own(record) if is_here else record
-        tasks = [
-            TaskRecord(pod.task, pod.name, pod.ip, state="idle" if pod.is_running else "pending")
-            for pod in remote.pods()
-        ]
-        if not tasks and (others := remote.other_names()):
-            on_event(Notice(others))
-        return Record(
-            id="", state="idle", tasks=tasks, name=remote.name, namespace=remote.api.namespace
-        )
+    remote = visit(settings, on_event)
+    run = remote.store.read()
+    if run and run.status.record.state != "idle":
+        record, folder = live_status(remote, run), remote.folder(run)
+        is_here = folder.collected_record() if record.collected else folder.path.is_dir()
+        return folder.own(record) if is_here else record
+    tasks = [
+        TaskRecord(pod.task, pod.name, pod.ip, state="idle" if pod.is_running else "pending")
+        for pod in remote.pods()
+    ]
+    if not tasks and (others := remote.other_names()):
+        on_event(Notice(others))
+    return Record(
+        id="", state="idle", tasks=tasks, name=remote.name, namespace=remote.api.namespace
+    )
 
 
 def last_local_run(settings: Settings) -> Record | None:
@@ -41,27 +47,35 @@ def last_local_run(settings: Settings) -> Record | None:
     return next((record for record in reversed(records) if record.namespace is None), None)
 
 
-def live_status(remote: Remote, entry: Entry) -> Record:
-    if entry.record.state != "running":
-        return entry.record
-    with remote.hosts(entry) as hosts:
+def live_status(remote: Remote, run: StoredRun) -> Record:
+    current = run.status
+    if not current.record.is_live:
+        return current.record
+    if current.phase != "running":
+        if is_supervised(remote, run):
+            return current.record
+        if current.stage != TASK:
+            return replace(current.record, state="lost", error=ABANDONED)
+        # Its supervisor went while it started or stopped the tasks, so they may be running.
+        current = replace(current, phase="running", record=replace(current.record, state="running"))
+    with (
+        remote.hosts(run) as hosts,
+        contextlib.closing(Watcher(hosts, LogParser(ignore), run, shown=())) as watcher,
+    ):
+        return watcher.predict(current, watcher.hear_all(current))
 
-        def look(place: TaskPod) -> TaskStatus:
-            loss = hosts.failure(place)
-            beat = None if loss else hosts.state(place, entry.attempt)
-            return TaskStatus(
-                place.task, beat, None if beat else loss or Failure("its pod does not answer")
-            )
 
-        tasks = for_each(look, entry.places)
-    action = decide(entry.job, Observed(tasks, entry.record.restarts))
-    record = replace(entry.record, tasks=list(map(task_record, entry.places, tasks)))
-    if action is None:
-        return record
-    if not isinstance(action, End):
-        remedy = "`bootstrap attach` recovers it, and `bootstrap stop` ends it."
-        return replace(
-            record, state="lost", error={"message": f"{action.cause}.", "remedy": remedy}
-        )
-    error = {"message": action.message, "remedy": action.remedy}
-    return replace(record, state=action.state, error=None if action.state == "succeeded" else error)
+def is_busy(remote: Remote, run: StoredRun) -> bool:
+    """Would a new run end one that someone may still want? An abandoned start is not that."""
+    record = live_status(remote, run)
+    return record.is_live and not (record.state == "lost" and run.status.record.state == "starting")
+
+
+def is_supervised(remote: Remote, run: StoredRun) -> bool:
+    watch = LeaseWatch()
+    while not watch.is_free(run, time.monotonic(), remote.store.troubled_at):
+        if watch.has_moved:
+            return True
+        time.sleep(0.25)
+        run = remote.store.read() or replace(run, supervisor="")
+    return watch.has_moved

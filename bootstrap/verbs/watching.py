@@ -1,62 +1,81 @@
-"""Narrates a run that someone else supervises, through all of its attempts, and changes nothing."""
+"""Follows a run without the lease, through all of its attempts, and changes nothing."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
-from bootstrap.events import Notice
-from bootstrap.hosts.protocol import Hosts
+from bootstrap import timeouts
+from bootstrap.hosts.protocol import TASK, Hosts
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
-from bootstrap.run.monitor import DOUBTFUL_SECONDS, Monitor
-from bootstrap.run.policy import End, Observed, decide
-from bootstrap.run.store import Entry
+from bootstrap.run import policy
+from bootstrap.run.announcer import Announcer
+from bootstrap.run.observation import Observation
+from bootstrap.run.observer import Observer
+from bootstrap.run.state import Outcome, RunStatus, StoredRun
+from bootstrap.run.streams import PodStreams
+
+QUIET_SECONDS = 1
 
 
-class Onlooker:
+class Watcher:
+    """Gives `status`, `logs` and `attach` the same observation that a supervisor acts on."""
+
     def __init__(
-        self, hosts: Hosts, narrator: LogParser, entry: Entry, task: str | None = None
+        self, hosts: Hosts, parser: LogParser, run: StoredRun, shown: Collection[str] | None = None
     ) -> None:
-        self._hosts, self._narrator, self._entry, self._task = hosts, narrator, entry, task
-        self._monitor: Monitor | None = None
-        narrator.total_steps = entry.job.total_steps
+        """`shown` limits whose logs are read."""
+        self._job, self._shown = run.spec.job, shown
+        self._streams = PodStreams(hosts, parser, shown=shown)
+        self._observer = Observer(self._job, hosts, self._streams)
+        self._announcer = Announcer(run.spec, run.status, parser.on_event)
+        parser.total_steps = self._job.total_steps
 
-    def keep_up(self, entry: Entry) -> None:
-        for restart in entry.record.restart_causes[self._entry.record.restarts :]:
-            self._narrator(Notice(f"{restart['cause']}. The run restarts."))
-            self._narrator.start_afresh()
-        self._entry = entry
-        has_tasks = entry.has_output and entry.record.state not in ("starting", "lost")
-        if has_tasks and not (self._monitor and self._monitor.attempt == entry.attempt):
-            self.close()
-            self._monitor = Monitor(self._hosts, self._narrator, None, entry.attempt)
-            self._monitor.add([each for each in entry.places if self._task in (None, each.task)])
-        if self._monitor and not self._task:
-            self._monitor.show(self._monitor.observe())
+    def look(self, status: RunStatus) -> Observation:
+        self._announcer.announce(status)
+        if status.stage != TASK or status.phase == "preparing":
+            return Observation(is_complete=False)
+        observation = self._observer.snapshot(replace(status, phase="running"), time.monotonic())
+        if self._shown is None and status.phase == "running":
+            self._announcer.show(status, observation)
+        return observation
 
-    def drain(self) -> None:
-        """Wait until the logs fall quiet: with nobody attached, a PS never ends."""
-        if not self._monitor:
-            return
-        deadline = time.monotonic() + DOUBTFUL_SECONDS
-        while time.monotonic() < max(deadline, self._monitor.printed_at + 1):
-            unheard = [seen for seen in self._monitor.observe() if not (seen.beat or seen.loss)]
-            if not unheard and time.monotonic() - self._monitor.printed_at > 1:
+    def hear_all(self, status: RunStatus) -> Observation:
+        """Wait until each task has reported, or counts as silent."""
+        while not (observation := self.look(status)).is_complete:
+            self._streams.pause(0.05)
+        return observation
+
+    def predict(self, status: RunStatus, observation: Observation) -> Record:
+        """The record as a supervisor would make it. With nobody attached, none is stored."""
+        record = status.record
+        if status.phase != "running" or not observation.is_complete:
+            return record
+        record = replace(record, tasks=[each.to_record() for each in observation.tasks])
+        verdict = policy.judge(self._job, observation.tasks, record.restarts, may_wait=True)
+        if verdict is None:
+            return record
+        if not isinstance(verdict, Outcome):
+            remedy = "`bootstrap attach` restarts it, and `bootstrap stop` ends it."
+            error = {"message": f"{verdict.cause}.", "remedy": remedy}
+            return replace(record, state="lost", error=error)
+        if verdict.state == "succeeded":
+            return replace(record, state="succeeded")
+        error = {"message": verdict.message, "remedy": verdict.remedy}
+        return replace(record, state=verdict.state, error=error)
+
+    def drain(self, status: RunStatus) -> None:
+        """Wait until the logs are quiet: with nobody attached, a PS never ends."""
+        deadline = time.monotonic() + timeouts.SILENCE
+        while (observation := self.look(status)).tasks:
+            is_quiet = observation.quiet_for > QUIET_SECONDS
+            if all(each.has_ended or each.is_unreachable for each in observation.tasks):
                 return
-            self._monitor.pause()
-
-    def last_known(self) -> Record:
-        """How the run stood when its cluster was deleted."""
-        entry = self._entry
-        tasks = (
-            [replace(seen, loss=None) for seen in self._monitor.observe()] if self._monitor else []
-        )
-        end = tasks and decide(entry.job, Observed(tasks, entry.record.restarts))
-        if not isinstance(end, End):
-            end = End("stopped", "The cluster was deleted.", "Start again with `bootstrap up`.")
-        error = None if end.state == "succeeded" else {"message": end.message, "remedy": end.remedy}
-        return replace(entry.record, state=end.state, error=error, cluster_deleted=True)
+            if is_quiet and (observation.is_complete or time.monotonic() > deadline):
+                return
+            if observation.is_complete and time.monotonic() > deadline:
+                return
+            self._streams.pause()
 
     def close(self) -> None:
-        if self._monitor:
-            self._monitor.close()
-            self._monitor = None
+        self._streams.close()

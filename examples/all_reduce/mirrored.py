@@ -30,6 +30,7 @@ def predict(weights: Any, images: Any) -> Any:
 
 
 def train(strategy: Any, train_steps: int) -> Any:
+    tf.random.set_seed(0)  # so that every run gives the same model
     with strategy.scope():
         shapes = [(784, 100), (100,), (100, 10), (10,)]
         weights = [tf.Variable(tf.random.normal(shape, stddev=0.05)) for shape in shapes]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import bootstrap
 from benchmarks.rows import bounded, compared, line, peak_megabytes, seconds
-from bootstrap.kube.api import Api
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
+from bootstrap.verbs.remote import connect
 from harness import lab
 from harness.command import eventually
 from harness.proxy import Proxy
@@ -52,7 +52,7 @@ def seconds_to_addresses(space: Space) -> float:
         workers=PODS,
         command="true",
     )
-    api, objects = Api(settings), bootstrap.render(settings)
+    api, objects = connect(settings), bootstrap.render(settings)
     with contextlib.closing(PodWatch(api, "")) as watch:
         began = time.monotonic()
         for each in objects:

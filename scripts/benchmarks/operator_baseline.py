@@ -6,7 +6,6 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-import bootstrap
 from bootstrap.kube.api import Api
 from harness import lab
 from harness.space import Json, Space, manifest
@@ -45,7 +44,7 @@ def task_objects(space: Space, job: str, index: int, code: Path) -> list[Json]:
 
 def seconds_to_first_step(space: Space, code: Path) -> float:
     """The time comes from the node's log afterwards, so watching costs the baseline nothing."""
-    api = Api(bootstrap.Settings(kubeconfig=str(space.admin_kubeconfig), namespace=space.namespace))
+    api = Api(str(space.admin_kubeconfig), None, space.namespace)
     objects = [each for job, index in TASKS for each in task_objects(space, job, index, code)]
     began = time.time()
     for each in objects:

@@ -1,11 +1,11 @@
 """A start that cannot work ends with exit 3, the server's words and a remedy, and holds nothing."""
 
+import subprocess
 import sys
 
 import pytest
 
 from harness import lab
-from harness.command import eventually
 from harness.space import manifest
 from support import ROOT, TRAINERS
 from support.clusters import image, need_lab
@@ -126,8 +126,8 @@ def test_start_timeout_waits_for_capacity(space):
         *python_job("--command", "true", "--node-selector", label, "--start-timeout", "4m")
     )
     run.expect("No node can take")
-    with pytest.raises(AssertionError):
-        eventually(lambda: run.process.poll(), patience=5)
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.process.wait(5)  # without --start-timeout it gives up after 3 s
     space.admin("label", "nodes", "--all", label)
     assert run.finish().json["state"] == "succeeded"
 

@@ -21,7 +21,7 @@ def test_all_reduce_from_a_tfjob_brings_back_its_model(space):
     last_losses = {re.findall(r"loss \S+", log_of(record, f"worker-{n}"))[-1] for n in range(3)}
     assert len(last_losses) == 1
     assert accuracy_of(record) == pytest.approx(record["metrics"]["test_accuracy"], abs=0.002)
-    assert record["metrics"]["test_accuracy"] > 0.7
+    assert record["metrics"]["test_accuracy"] > 0.85
 
 
 def test_the_classifier_learns_from_the_records_that_it_prepares(space, volume):

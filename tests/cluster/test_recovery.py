@@ -43,7 +43,7 @@ def test_restarts_are_bounded_and_a_script_without_checkpoints_is_warned(space):
         run.expect("global step: 1$", warned.at)
     with faults.kill_trainer(space, "ps-0"):
         error = run.finish(1).json["error"]
-    assert "the 1 restarts that it may" in error["message"]
+    assert "The restart limit (1) was reached" in error["message"]
     assert "--max-restarts" in error["remedy"]
 
 

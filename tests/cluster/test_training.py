@@ -56,7 +56,7 @@ def test_the_default_version_trains_with_a_chief_and_a_backup_then_resumes_elsew
 
 
 def test_a_new_chief_goes_on_from_the_mirrored_checkpoint(space):
-    trainer = ["--train_steps", 10**9, "--checkpoint_secs", 3]
+    trainer = ["--train_steps", 10**9, "--checkpoint_secs", 1]
     run = space.start("up", "--json", "--image", image("current"), "--ps", 1, "--", *trainer)
     eventually(lambda: list(space.folder.glob("runs/*/output/checkpoint")), 300)
     with delete_pod(space, "worker-0") as struck:

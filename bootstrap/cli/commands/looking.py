@@ -36,10 +36,11 @@ def status(**flags: Any) -> None:
         terminal.table(("TASK", "POD", "IP", "STATE", "EXIT"), rows)
     if record.error:
         terminal.say(*filter(None, record.error.values()))
+    terminal.warn(record.warnings)
     if record.collected and record.dir:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
     elif record.state != "idle" and record.namespace:
-        terminal.say(f"{next_command('attach', settings, record)} collects its results.")
+        terminal.say(f"{next_command('attach', settings, record)} collects what the pods have.")
 
 
 @command([*WHERE_NAMES, "json"])

@@ -10,6 +10,7 @@ import bootstrap
 from bootstrap.cli.options import CLUSTER_NAMES, WHERE_NAMES, command, trainer_arguments
 from bootstrap.cli.summary import conclude
 from bootstrap.cli.terminal import Terminal, begin
+from bootstrap.errors import Terminated
 from bootstrap.events import Listener
 from bootstrap.plan.settings import OPTIONS, Settings
 from bootstrap.results.record import Record
@@ -18,13 +19,20 @@ from bootstrap.results.record import Record
 def supervise(
     verb: Callable[[Settings, Listener], Record], settings: Settings, terminal: Terminal
 ) -> int:
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # `nohup` ignores it
+            signal.signal(getattr(signal, name), raise_terminated)
     try:
         with terminal.view() as view:
             record = verb(settings, view)
     except bootstrap.Interrupted as interrupted:
         conclude(terminal, settings, interrupted.record)
-        return 130
+        return 143 if isinstance(interrupted.__cause__, Terminated) else 130
     return conclude(terminal, settings, record)
+
+
+def raise_terminated(*_: object) -> None:
+    raise Terminated
 
 
 @command(OPTIONS)
@@ -42,10 +50,6 @@ def up(**flags: Any) -> int:
       bootstrap up -- --help          the bundled trainer's own flags
     """
     settings, terminal = begin(flags)
-    if settings.local:  # its tasks end with us, so the record must say so
-        for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
-            if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-                signal.signal(getattr(signal, name), signal.default_int_handler)
     return supervise(bootstrap.up, settings, terminal)
 
 

@@ -8,14 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 
-from bootstrap.hosts.protocol import Failure, ProcessStatus, TaskPod
-from bootstrap.hosts.transfer.mirror import holds_state
+from bootstrap import timeouts
+from bootstrap.hosts.parallel import Cancellation, for_each
+from bootstrap.hosts.protocol import Failure, ProcessStatus, SavedCheckpoint, TaskPod
+from bootstrap.hosts.transfer.checkpoints import restart_point
+from bootstrap.hosts.transfer.local_copy import local_listing
 from bootstrap.plan.launch import PYTHON, Folders, Launch
 from bootstrap.plan.names import role_of
-from bootstrap.plan.payload.files import Payload, files_under
+from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import Job, Layout, task_names
 
 LOOPBACK = "127.0.0.1"
@@ -24,12 +27,16 @@ HELPERS = Path(__file__).parents[2] / "pod"
 
 
 class LocalHosts:
+    """The `Hosts` of --local, so that one controller serves with and without a cluster."""
+
     troubled_at = 0.0
 
     def __init__(self, job: Job, layout: Layout, output: Path) -> None:
         self._job, self._tasks = job, task_names(layout)
         self._work = Path(tempfile.mkdtemp(prefix="bootstrap-"))
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._payload: Payload | None = None
+        self._started: dict[str, tuple[int, str]] = {}
         self._stopped: set[subprocess.Popen[bytes]] = set()
         code, data, packages = (str(self._work / name) for name in ("code", "data", "packages"))
         self.folders = Folders(code, data, str(output), packages, str(HELPERS))
@@ -38,10 +45,11 @@ class LocalHosts:
         for folder in self.folders.code, self.folders.data, self.folders.train:
             os.makedirs(folder, exist_ok=True)
 
-    def gather(
-        self, payload: Payload, is_recovery: bool, check: Callable[[], None]
+    def provision(
+        self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
     ) -> list[TaskPod]:
-        for name, file in () if is_recovery else payload.files.items():
+        self._payload = payload
+        for name, file in () if is_restart else payload.files.items():
             (self._work / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file.path, self._work / name)
         with contextlib.ExitStack() as held:  # all at once, so that no port comes up twice
@@ -53,17 +61,22 @@ class LocalHosts:
         ]
 
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
-        return Payload({})  # the first attempt's copy serves them all
+        return self._payload  # the first attempt's copy of it serves them all
 
-    def start(self, place: TaskPod, attempt: int, stage: str, launch: Launch) -> None:
+    def start(self, attempt: int, stage: str, launches: Mapping[TaskPod, Launch]) -> None:
+        for pod, launch in launches.items():
+            self._start(pod, stage, launch)
+            self._started[pod.task] = (attempt, stage)
+
+    def _start(self, pod: TaskPod, stage: str, launch: Launch) -> None:
         env = {**os.environ, "PYTHONUNBUFFERED": "1", **launch.env}
-        if not self._job.programs[role_of(place.task)].gpus:
+        if not self._job.programs[role_of(pod.task)].gpus:
             env["CUDA_VISIBLE_DEVICES"] = ""
         for name, folder in launch.search_first.items():
             env[name] = os.pathsep.join(filter(None, [folder, env.get(name)]))
         argv = [sys.executable if word == PYTHON else word for word in launch.argv]
-        with self._log(place, stage).open("ab") as log:
-            self._processes[place.task] = subprocess.Popen(
+        with self._log(pod, stage).open("ab") as log:
+            self._processes[pod.task] = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(WATCHDOG), *argv],
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -74,10 +87,13 @@ class LocalHosts:
             )
 
     def follow(
-        self, place: TaskPod, attempt: int, stage: str, offset: int
+        self, pod: TaskPod, attempt: int, stage: str, offset: int
     ) -> Generator[bytes | ProcessStatus, None, None]:
-        process, alive_at = self._processes[place.task], time.monotonic()
-        with self._log(place, stage).open("rb") as log:
+        if self._started.get(pod.task) != (attempt, stage):
+            yield ProcessStatus("stopped")
+            return
+        process, alive_at = self._processes[pod.task], time.monotonic()
+        with self._log(pod, stage).open("rb") as log:
             log.seek(offset)
             while True:
                 code = process.poll()
@@ -92,37 +108,40 @@ class LocalHosts:
                     yield ProcessStatus("exited", code, time.monotonic() - alive_at)
                 time.sleep(0.05)
 
-    def is_listening(self, place: TaskPod) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex((place.ip, place.port)) == 0
+    def await_listening(self, servers: Sequence[TaskPod], cancel: Cancellation) -> list[TaskPod]:
+        deadline = time.monotonic() + timeouts.PS_LISTENS
+        while True:
+            running = [pod for pod in servers if self._processes[pod.task].poll() is None]
+            late = [pod for pod in running if not is_listening(pod.port)]
+            if not late or time.monotonic() > deadline:
+                return late
+            cancel.sleep(0.1)
 
-    def reach(self, place: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
-        ports = {address: int(address.rpartition(":")[2]) for address in addresses}
+    def reach(self, pod: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
         return {
-            address: "open" if self.is_listening(TaskPod("", "", LOOPBACK, port)) else "refused"
-            for address, port in ports.items()
+            address: "open" if is_listening(int(address.rpartition(":")[2])) else "refused"
+            for address in addresses
         }
 
-    def failure(self, place: TaskPod) -> Failure | None:
+    def failure(self, pod: TaskPod) -> Failure | None:
         return None
 
-    def discard(self, place: TaskPod) -> None:
-        self.stop(place, 0)
+    def stop(self, pods: Sequence[TaskPod], attempt: int) -> list[TaskPod]:
+        for_each(self._end, self._processes.values())
+        return []
 
-    def stop(self, place: TaskPod, attempt: int) -> None:
-        if process := self._processes.get(place.task):
-            self._end(process)
+    def seed(
+        self, chief: TaskPod, attempt: int, output: Path, overwrite: bool
+    ) -> SavedCheckpoint | None:
+        return restart_point(local_listing(output))
 
-    def seed(self, place: TaskPod, output: Path) -> bool:
-        return holds_state(name for name, _ in files_under(output))
+    def mirror(self, chief: TaskPod, output: Path, cancel: Cancellation) -> None:
+        cancel.sleep(3600)  # there is nothing to copy
 
-    def collect(self, place: TaskPod, output: Path, is_final: bool) -> None:
-        """The tasks write straight into the run folder."""
+    def collect(self, chief: TaskPod, output: Path, cancel: Cancellation) -> list[str] | None:
+        return []
 
-    def hurry(self) -> None:
-        """Nothing here waits long."""
-
-    def withdraw(self) -> None:
+    def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
         """Nothing outlives `close`."""
 
     def close(self) -> None:
@@ -138,5 +157,10 @@ class LocalHosts:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(10)
 
-    def _log(self, place: TaskPod, stage: str) -> Path:
-        return self._work / f"{place.task}.{stage}.log"
+    def _log(self, pod: TaskPod, stage: str) -> Path:
+        return self._work / f"{pod.task}.{stage}.log"
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0

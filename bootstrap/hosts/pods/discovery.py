@@ -1,9 +1,10 @@
 """Waits until every role has its pods, readying each as it comes, or says why that will not be."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 
+from bootstrap import timeouts
 from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import DaemonPool
@@ -18,7 +19,7 @@ from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused, StreamBroken
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
-from bootstrap.plan.names import COMPONENT, Json, index_of, labels, selector
+from bootstrap.plan.names import COMPONENT, TASK_LABEL, Json, index_of, labels, selector
 from bootstrap.plan.specs import Layout
 
 START_SECONDS = 30 * 60  # a GPU image is gigabytes
@@ -39,13 +40,16 @@ class Discovery:
         on_event: Listener,
         *,
         start_timeout: float | None = None,
+        silence: float = timeouts.SILENCE,
         is_recovery: bool = False,
         dead_nodes: set[str] | None = None,
+        discarded: Collection[str] = (),
     ) -> None:
         self._api, self._watch, self._name, self._layout = api, watch, name, layout
-        self._on_event = on_event
+        self._on_event, self._silence = on_event, silence
         self._start_timeout, self._is_recovery = start_timeout, is_recovery
         self._dead_nodes = set() if dead_nodes is None else dead_nodes
+        self._discarded = discarded  # uids, which the watch may show for a moment longer
         self._began = self._surveyed_at = time.monotonic()
         self._first_seen: dict[object, float] = {}
         self._surveyed: dict[object, Obstacle] = {}
@@ -72,8 +76,10 @@ class Discovery:
                 future.cancel()
 
     def _is_wanted(self, pod: Pod) -> bool:
+        if pod.is_leaving or pod.uid in self._discarded:
+            return False
         spec = self._layout.get(pod.role)
-        return bool(spec and spec.template_hash == pod.template_hash and not pod.is_leaving)
+        return bool(spec and spec.template_hash == pod.template_hash)
 
     def _is_complete(self, pods: list[Pod]) -> bool:
         roles = [pod.role for pod in pods]
@@ -98,7 +104,7 @@ class Discovery:
 
     def _make_ready(self, pod: Pod, ready: Callable[[Pod], None]) -> bool:
         """False if the pod does not answer."""
-        retries = Retries(self._api)
+        retries = Retries(self._api, self._silence)
         while True:
             try:
                 ready(pod)
@@ -142,7 +148,9 @@ class Discovery:
         total = sum(spec.replicas for spec in self._layout.values())
         running = min(total, len(pods) - len(waiting))
         reason = first.message if first else self._pulling if waiting else "uploading"
-        detail = f"{running} of {total} run" + f"; {reason}" * bool(reason and (first or pods))
+        detail = f"{running} of {total} are running"
+        if reason and (first or pods):
+            detail += f"; {reason}"
         if time.monotonic() - self._began > (self._start_timeout or START_SECONDS) and (
             running < total or time.monotonic() - self._began > START_SECONDS
         ):
@@ -190,7 +198,9 @@ class Discovery:
             self._surveyed["event"] = obstacle
         elif event.get("reason") == "Pulling":
             elapsed = 5 * int((time.monotonic() - self._began) / 5)
-            self._pulling = event["message"] + f" ({elapsed} s so far)" * bool(elapsed)
+            self._pulling = event["message"]
+            if elapsed:
+                self._pulling += f" ({elapsed} s so far)"
 
     def _lasted(self, key: object) -> float:
         now = time.monotonic()
@@ -209,6 +219,13 @@ def assign_tasks(layout: Layout, pods: list[Pod]) -> dict[str, Pod]:
     return assigned
 
 
-def deletion_cost(task: str) -> dict[str, str]:
-    """Makes a Deployment that shrinks give up its highest indices."""
-    return {"controller.kubernetes.io/pod-deletion-cost": str(-index_of(task))}
+def label_pod(api: Api, pod: Pod, task: str) -> None:
+    # The cost makes a Deployment that shrinks give up its highest indices.
+    cost = {"controller.kubernetes.io/pod-deletion-cost": str(-index_of(task))}
+    try:
+        api.patch(
+            "Pod", pod.name, {"metadata": {"labels": {TASK_LABEL: task}, "annotations": cost}}
+        )
+    except Refused as refusal:
+        if refusal.status != 404:  # a pod that has just gone shows as a failure in a moment
+            raise

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.parallel import Cancellation, for_each
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.kube.pods import Pod
@@ -71,19 +71,34 @@ def delete_roles(api: Api, name: str, kept: Collection[str]) -> None:
 
 
 def delete_cluster(
-    api: Api, name: str, with_claims: bool = False, spared: Collection[str] = ()
+    api: Api, name: str, cancel: Cancellation, spared: Collection[str] = ()
 ) -> list[str]:
-    """Delete it, wait until its pods are gone, and return what was deleted, as Kind/name."""
+    """Delete all but the stored run and the claims, and wait until the pods are gone."""
     own = selector(labels(name)) + "".join(f",{COMPONENT}!={each}" for each in spared)
-    found = find_all(api, own, [*KINDS, *[CLAIM] * with_claims])
+    found = [
+        each
+        for each in find_all(api, own, KINDS)
+        if full_name(each) != f"ConfigMap/{store_name(name)}"
+    ]
     policies = [each for each in found if each["kind"] == "NetworkPolicy"]
+    cancel.check()
     delete_all(api, [each for each in found if each not in policies])
-    await_no_pods(api, name, own)
+    await_no_pods(api, name, own, cancel)
     delete_all(api, policies)  # last, so that no pod is ever open
-    return [f"{each['kind']}/{each['metadata']['name']}" for each in found]
+    return list(map(full_name, found))
 
 
-def await_no_pods(api: Api, name: str, own: str) -> None:
+def delete_claims(api: Api, name: str) -> list[str]:
+    found = find_all(api, selector(labels(name)), [CLAIM])
+    delete_all(api, found)
+    return list(map(full_name, found))
+
+
+def full_name(found: Json) -> str:
+    return f"{found['kind']}/{found['metadata']['name']}"
+
+
+def await_no_pods(api: Api, name: str, own: str, cancel: Cancellation) -> None:
     began = time.monotonic()
     while (pods := api.find("Pod", own)) or api.find("ReplicaSet", own):
         waited = time.monotonic() - began
@@ -92,10 +107,10 @@ def await_no_pods(api: Api, name: str, own: str) -> None:
                 api.delete("Pod", pod.name, gracePeriodSeconds=0)
         if waited > 12 * LEAVING_SECONDS:
             raise ClusterError(
-                f"The pods of {name} are deleted, but do not go.",
+                f"The pods of {name} were deleted, but they are still there.",
                 f"Look for finalizers: kubectl get pods -l '{own}' -o yaml",
             )
-        time.sleep(0.2)
+        cancel.sleep(0.2)
 
 
 def kept_claims(api: Api, name: str) -> list[str]:

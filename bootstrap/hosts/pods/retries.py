@@ -5,14 +5,15 @@ import time
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import StreamBroken
 
-RETRY_SECONDS = 12
 WORKING_SECONDS = 6
 MAX_CUTS = 10
 
 
 class Retries:
-    def __init__(self, api: Api) -> None:
-        self._api, self._cuts = api, 0
+    """Tells a stream that was cut, which is worth another try, from a pod that is silent."""
+
+    def __init__(self, api: Api, silence: float) -> None:
+        self._api, self._silence, self._cuts = api, silence, 0
         self._hopeful_at = self._tried_at = time.monotonic()
 
     def are_spent(self, broken: StreamBroken) -> bool:
@@ -22,7 +23,7 @@ class Retries:
         if not broken.is_silence and now - self._tried_at > WORKING_SECONDS:
             self._hopeful_at, self._cuts = now, self._cuts + 1
         failing_for = now - max(self._hopeful_at, self._api.troubled_at)
-        if failing_for > RETRY_SECONDS or self._cuts > MAX_CUTS:
+        if failing_for >= self._silence or self._cuts > MAX_CUTS:
             return True
         time.sleep(0.3)
         self._tried_at = time.monotonic()

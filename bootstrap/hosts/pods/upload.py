@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bootstrap.hosts.pods.runner import Inventory, Runner
 from bootstrap.hosts.transfer.archives import Archive
+from bootstrap.hosts.transfer.pod_files import PodFiles
 from bootstrap.plan.names import WORK_DIR
 from bootstrap.plan.payload.files import File, Payload, digest_of
 
@@ -29,14 +30,19 @@ def is_there(name: str, file: File, inventory: Inventory) -> bool:
     """Was this very file uploaded, and has no task touched it since?"""
     digest, mtime = inventory.uploaded.get(name, ("", 0))
     found = inventory.files.get(name)
-    return digest == file.digest and bool(found and (found.size, found.mtime) == (file.size, mtime))
+    return digest == file.digest and bool(
+        found and (found.size, int(found.mtime)) == (file.size, mtime)
+    )
 
 
 def borrow(runner: Runner, digest: str, folder: Path) -> Payload | None:
     """Copy the payload with this digest out of a pod, if that has it."""
     digests = {name: each for name, (each, _) in runner.install().uploaded.items()}
-    if digest_of(digests) != digest or runner.fetch(WORK_DIR, digests, folder) != digests.keys():
+    if digest_of(digests) != digest:
         return None
+    with runner.files() as shell:
+        if PodFiles(shell).fetch(WORK_DIR, digests, folder) != digests.keys():
+            return None
     return Payload(
         {name: replace(File.scan(folder / name), digest=each) for name, each in digests.items()}
     )

@@ -1,167 +1,221 @@
-"""Keeps a local copy of the chief's TRAIN_DIR in which the newest checkpoint is always whole.
+"""Keeps a copy of the chief's TRAIN_DIR on this machine, so that a lost chief loses little.
 
-Files are copied to a staging folder, between two listings. Only those that stood still meanwhile
-are moved into place, the files of one checkpoint together, and the index that names them last.
+Each round takes a snapshot in the pod, which the trainer cannot delete or rewrite, and copies the
+newest checkpoint first and alone. Older ones come only when nothing newer waits. So the copy is
+never older than one save interval and two copies' time, however fast the trainer saves.
 """
 
-import os
-import re
-import shutil
+import secrets
 import tempfile
-from collections.abc import Callable, Collection, Iterable
-from pathlib import Path, PurePosixPath
+import time
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
-from bootstrap.hosts.pods.runner import Listing, Runner, Stat
-from bootstrap.hosts.transfer.archives import Archive
+from bootstrap.hosts.transfer.checkpoints import (
+    Checkpoint,
+    index_beside,
+    is_index,
+    is_log,
+    newest_of_each_series,
+    series_of,
+    whole_checkpoints,
+)
+from bootstrap.hosts.transfer.local_copy import commit, local_listing, prune
+from bootstrap.hosts.transfer.pod_files import Listing, PodFiles, Stat
+from bootstrap.hosts.transfer.write_history import WriteHistory
 from bootstrap.kube.errors import StreamBroken
-from bootstrap.plan.payload.files import File, files_under
 
-INDEX = "checkpoint"
-MAX_INDEX_BYTES = 2**20
-
-
-def stem_of(name: str) -> str:
-    """What the files of one TensorFlow checkpoint have in common."""
-    return re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", name)
+SMALL_BYTES = 2**20  # this much more does not delay a copy
+LOG_SECONDS = 5
+FREEZE_TRIES, FREEZE_TRIES_IF_HELD_OPEN = 40, 3
 
 
-def is_event_file(name: str) -> bool:
-    return "tfevents" in PurePosixPath(name).name
+class CheckpointSync:
+    """One pod's TRAIN_DIR and its copy. It remembers what has been copied, to skip that."""
 
+    def __init__(self, train_dir: str, scratch_dir: str, output: Path, can_link: bool) -> None:
+        """`scratch_dir` is in the pod. Hard links to it cannot be made from a volume."""
+        self._train_dir, self._scratch_dir = train_dir, scratch_dir
+        self._output, self._can_link = output, can_link
+        self._history = WriteHistory()
+        self._copied: dict[str, Stat] = {}
+        self._local = Listing({}, 0)
+        self._earlier_series: set[str] = set()
+        self._logs_due_at = 0.0
+        self._current_at: float | None = None
+        self.lag = 0.0
+        """How old the copy was at the last look, if the trainer had saved again meanwhile."""
 
-def holds_state(names: Iterable[str]) -> bool:
-    return not all(is_event_file(name) for name in names)
-
-
-def is_index(name: str) -> bool:
-    return PurePosixPath(name).name == INDEX
-
-
-class Mirror:
-    def __init__(self, train_dir: str) -> None:
-        self._train_dir = train_dir
-        self._copied: dict[tuple[str, str], Stat] = {}
-
-    def seed(self, runner: Runner, output: Path) -> bool:
-        listing = runner.list(self._train_dir)
-        if listing and holds_state(listing.files):
-            return True
-        files = {name: File.scan(path) for name, path in files_under(output)}
-        if not holds_state(files):
+    def update(self, files: PodFiles) -> bool:
+        """One round, while the trainer runs. Returns whether it copied a checkpoint."""
+        began = time.monotonic()
+        self._local = local_listing(self._output)
+        listing = files.listing(self._train_dir)
+        if listing is None:
             return False
-        runner.seed(self._train_dir, Archive({**files, ".bootstrap-whole": b""}))
-        return True
+        self._history.note(listing)
+        urgent, rest = self._plan(listing)
+        self.lag = began - self._current_at if urgent and self._current_at else 0
+        if not urgent:
+            self._current_at = None
+        has_copied = False
+        if urgent or rest:
+            listing, has_copied = self._copy_snapshot(files, began)
+        self._prune(listing)
+        return has_copied
 
-    def update(self, runner: Runner, output: Path, is_final: bool) -> None:
-        before = runner.list(self._train_dir)
-        if before is None:
-            return
-        wanted = {
-            name
-            for name, stat in before.files.items()
-            if self._copied.get((runner.pod, name)) != stat or not (output / name).is_file()
-        }
-        if not is_final:
-            wanted = {name for name in wanted if is_event_file(name) or is_closed(name, before)}
-        output.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".copying-", dir=output.parent) as temporary:
-            staging = Path(temporary)
-            fetched = runner.fetch(self._train_dir, wanted, staging)
-            after = before
-            if fetched != wanted or (holds_state(wanted) and not is_final):
-                after = runner.list(self._train_dir) or Listing({})
-            if is_final and (missing := (wanted - fetched) & after.files.keys()):
-                raise StreamBroken(f"Could not copy {min(missing)} from the pod {runner.pod}.")
-            whole = fetched if is_final else settled(fetched, wanted, before, after, staging)
-            for name in commit(whole, staging, output, self._train_dir, is_final):
-                # Times are whole seconds, so a file this young could change and look the same.
-                if before.files[name].mtime < before.now:
-                    self._copied[runner.pod, name] = before.files[name]
-        if is_final or all(is_event_file(name) for name in after.files.keys() - present(output)):
-            prune(output, lambda name: name in before.files or name in after.files)
+    def collect(self, files: PodFiles) -> list[str] | None:
+        """The last copy, once the tasks have stopped. Returns what cannot be copied."""
+        files.discard(self._scratch_dir)
+        left_out, listing = files.uncopyable(self._train_dir), files.listing(self._train_dir)
+        if listing is None:
+            return left_out or None
+        self._local = local_listing(self._output)
+        wanted = {name for name in listing.files if is_index(name) or self._is_new(name, listing)}
+        wanted.difference_update(left_out)
+        newest = newest_of_each_series(whole_checkpoints(listing)).values()
+        first = wanted.intersection(self._names_of(newest, listing))
+        if sum(listing.files[name].size for name in wanted - first) < SMALL_BYTES:
+            first = set()
+        rest = wanted - {name for name in first if not is_index(name)}
+        for names in first, rest:
+            with self._staging() as staging:
+                fetched = files.fetch(self._train_dir, names, Path(staging))
+                if names - fetched:
+                    raise StreamBroken(f"The file {min(names - fetched)} could not be copied.")
+                self._commit(fetched, Path(staging), listing, is_final=names is rest)
+        inside = tuple(f"{name}/" for name in left_out)
+        earlier_copies = {name for name in self._local.files if name.startswith(inside)}
+        prune(self._output, self._local, kept=listing.files.keys() | earlier_copies)
+        return left_out
 
-
-def present(output: Path) -> set[str]:
-    return {name for name, _ in files_under(output)}
-
-
-def is_closed(name: str, listing: Listing) -> bool:
-    return listing.files[name].inode not in listing.being_written
-
-
-def settled(
-    fetched: set[str], wanted: set[str], before: Listing, after: Listing, staging: Path
-) -> set[str]:
-    """The copies that can be trusted while the trainer still writes."""
-
-    def stood_still(name: str) -> bool:
-        stat = before.files.get(name)
-        if not stat or stat != after.files.get(name):
-            return False
-        is_copied = name in fetched and (staging / name).stat().st_size == stat.size
-        return (
-            is_closed(name, before) and is_closed(name, after) and (is_copied or name not in wanted)
-        )
-
-    moving = {stem_of(name) for name in before.files | after.files if not stood_still(name)}
-    # An event file only grows, and an index is replaced in one move: any copy of them is sound.
-    return {
-        name
-        for name in fetched
-        if is_event_file(name) or stem_of(name) not in moving or named_by(staging, name)
-    }
-
-
-def named_by(folder: Path, name: str) -> str | None:
-    """The stem of the newest checkpoint, if `name` is an index in `folder`."""
-    path = folder / name
-    if not is_index(name) or not path.is_file() or path.stat().st_size > MAX_INDEX_BYTES:
-        return None
-    found = re.match(rb'model_checkpoint_path: "(.+)"', path.read_bytes())
-    newest = found and PurePosixPath(found[1].decode(errors="replace")).name
-    return str(PurePosixPath(name).with_name(newest)) if newest else None
-
-
-def has_checkpoint(folder: Path, stem: str) -> bool:
-    return any((folder / f"{stem}{suffix}").is_file() for suffix in ("", ".index"))
-
-
-def commit(
-    names: Collection[str], staging: Path, output: Path, train_dir: str, is_final: bool = False
-) -> list[str]:
-    moved = []
-    for name in sorted(names, key=is_index):
-        if newest := named_by(staging, name):
-            # An index can be newer than the listing. Only a run's last copy takes it without its
-            # checkpoint, if there is no other, so that the lack can be explained.
-            if not has_checkpoint(output, newest) and (not is_final or (output / name).exists()):
+    def _plan(self, listing: Listing) -> tuple[list[Checkpoint], list[Checkpoint]]:
+        """What a restart would need and is not here yet, and what else this round copies."""
+        whole = self._ready(listing)
+        newest = set(newest_of_each_series(whole).values())
+        urgent: list[Checkpoint] = []
+        rest: list[Checkpoint] = []
+        older_bytes = 0
+        for checkpoint in whole:
+            if not any(self._is_new(name, listing) for name in checkpoint.files):
                 continue
-            # With relative paths, the checkpoint loads wherever the folder is copied.
-            prefix = os.fsencode(f'"{PurePosixPath(train_dir, name).parent}/')
-            (staging / name).write_bytes((staging / name).read_bytes().replace(prefix, b'"'))
-        (output / name).parent.mkdir(parents=True, exist_ok=True)
-        is_growing = is_event_file(name) and (output / name).exists()
-        (extend if is_growing else os.replace)(staging / name, output / name)
-        moved.append(name)
-    return moved
+            if checkpoint in newest or self._history.is_rewritten(checkpoint.files[0]):
+                urgent.append(checkpoint)
+            elif older_bytes + checkpoint.size < SMALL_BYTES or not (urgent or rest):
+                older_bytes += checkpoint.size
+                rest.append(checkpoint)
+        for name, stat in listing.files.items():
+            is_due = is_index(name) or (is_log(name) and time.monotonic() > self._logs_due_at)
+            if is_due and self._is_new(name, listing):
+                rest.append(Checkpoint(name, (name,), stat.size, stat.mtime))
+        # A file that is held open may be a log by another name, which never comes to rest.
+        held = [each for each in urgent if self._history.resting_writers(each.files[0])]
+        return [each for each in urgent if each not in held], held + rest
+
+    def _ready(self, listing: Listing) -> list[Checkpoint]:
+        whole = whole_checkpoints(listing, self._local.files)
+        return [each for each in whole if all(map(self._history.can_be_copied, each.files))]
+
+    def _copy_snapshot(self, files: PodFiles, began: float) -> tuple[Listing, bool]:
+        scratch = f"{self._scratch_dir}/{secrets.token_hex(4)}"
+        source = f"{scratch}/links" if self._can_link else self._train_dir
+        files.discard(self._scratch_dir)  # a supervisor that died may have left its snapshot
+        if self._can_link:
+            files.link(self._train_dir, source)
+        listing = files.listing(source)
+        if not (listing and listing.files):
+            self._can_link = False  # as when the trainer has made TRAIN_DIR a link to another disk
+            raise StreamBroken("The snapshot of TRAIN_DIR is empty.")
+        self._history.note(listing)
+        urgent, rest = self._plan(listing)
+        first = [c for c in urgent if c.is_tensorflow and index_beside(c.name) in listing.files]
+        first = first or urgent
+        rest += [each for each in urgent if each not in first]
+        if sum(each.size for each in rest) < SMALL_BYTES:
+            first, rest = first + rest, []
+        copied = self._copy(files, first, listing, source, f"{scratch}/frozen")
+        copied += self._copy(files, rest, listing, source, f"{scratch}/frozen")
+        files.discard(scratch)
+        if urgent and (self._current_at is None or set(urgent) <= set(copied)):
+            self._current_at = began
+        return listing, any(not is_log(each.name) for each in copied)
+
+    def _copy(
+        self, files: PodFiles, batch: list[Checkpoint], listing: Listing, source: str, frozen: str
+    ) -> list[Checkpoint]:
+        """Returns those that came whole, and are in place now."""
+        if not batch:
+            return []
+        began = time.monotonic()
+        names = {
+            n for n in self._names_of(batch, listing) if is_index(n) or self._is_new(n, listing)
+        }
+        moving = {name for each in batch for name in self._moving_files(each, listing)}
+        for name in moving:
+            writers = self._history.resting_writers(name)
+            tries = FREEZE_TRIES_IF_HELD_OPEN if writers else FREEZE_TRIES
+            files.freeze(f"{source}/{name}", f"{frozen}/{name}", writers, tries)
+        with self._staging() as staging:
+            sound = files.fetch(frozen, moving, Path(staging))
+            linked = files.fetch(source, names - moving, Path(staging))
+            after = files.listing(source) or Listing({}, 0)
+            for name in linked:
+                if is_log(name) or is_index(name) or after.files.get(name) == listing.files[name]:
+                    sound.add(name)
+            whole = [each for each in batch if names.intersection(each.files) <= sound]
+            if self._is_changed_by_another():
+                return []
+            self._commit(sound.intersection(self._names_of(whole, listing)), Path(staging), listing)
+        if any(map(is_log, names)):
+            self._logs_due_at = time.monotonic() + max(LOG_SECONDS, 4 * (time.monotonic() - began))
+        return whole
+
+    def _moving_files(self, checkpoint: Checkpoint, listing: Listing) -> Iterable[str]:
+        """A hard link does not protect a file that is rewritten in place. TensorFlow never does."""
+        if checkpoint.is_tensorflow or is_log(checkpoint.name) or is_index(checkpoint.name):
+            return
+        for name in checkpoint.files:
+            stat = listing.files[name]
+            if stat.writers or self._history.is_rewritten(name) or is_ambiguous(stat, listing):
+                yield name
+
+    def _names_of(self, checkpoints: Iterable[Checkpoint], listing: Listing) -> set[str]:
+        """Their files, and the indexes that may name them."""
+        names = {name for each in checkpoints for name in each.files}
+        return names | (set(map(index_beside, names)) & listing.files.keys())
+
+    def _is_new(self, name: str, listing: Listing) -> bool:
+        return self._copied.get(name) != listing.files[name] or name not in self._local.files
+
+    def _is_changed_by_another(self) -> bool:
+        """A laptop that slept in mid-round must not undo what its successor has copied here."""
+        return local_listing(self._output).files != self._local.files
+
+    def _staging(self) -> tempfile.TemporaryDirectory[str]:
+        self._output.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".copying-", dir=self._output.parent)
+
+    def _commit(
+        self, names: Collection[str], staging: Path, listing: Listing, is_final: bool = False
+    ) -> None:
+        stats = {name: listing.files[name] for name in names}
+        commit(stats, staging, self._output, self._train_dir, is_final)
+        self._copied |= {n: stat for n, stat in stats.items() if not is_ambiguous(stat, listing)}
+        self._local = local_listing(self._output)
+
+    def _prune(self, listing: Listing) -> None:
+        """Delete what the trainer has deleted, but each model's last save only for a newer one."""
+        series = set(map(series_of, listing.files))
+        kept = set(listing.files)
+        for name, newest in newest_of_each_series(whole_checkpoints(self._local)).items():
+            # A trainer may delete its old save just before it writes the new one.
+            if name in series or name in self._earlier_series or not listing.files:
+                kept.update(newest.files)
+        self._earlier_series = series
+        if self._local.files.keys() - kept and not self._is_changed_by_another():
+            prune(self._output, self._local, kept)
 
 
-def extend(longer: Path, copy: Path) -> None:
-    """In place, because TensorBoard keeps an event file open and would not see a new one."""
-    with longer.open("rb") as source, copy.open("ab") as target:
-        source.seek(target.tell())
-        shutil.copyfileobj(source, target)
-
-
-def prune(output: Path, is_in_pod: Callable[[str], bool]) -> None:
-    """Delete what the trainer has deleted, but never the checkpoint that our index names."""
-    names = present(output)
-    newest = {named_by(output, name) for name in names}
-    for name in names:
-        if not (
-            is_in_pod(name) or stem_of(name) in newest or is_index(name) or is_event_file(name)
-        ):
-            (output / name).unlink()
-    for folder in sorted(output.rglob("*"), reverse=True):
-        if folder.is_dir() and not any(folder.iterdir()):
-            folder.rmdir()
+def is_ambiguous(stat: Stat, listing: Listing) -> bool:
+    """Where times are whole seconds, a file this young could change and look the same."""
+    return stat.mtime >= listing.now and stat.mtime == int(stat.mtime)

@@ -115,6 +115,9 @@ class Settings:
     start_timeout: float | None = option(
         JOB, values.seconds, "TIME", "Wait this long for pods, even where no node has room yet."
     )
+    silence_timeout: float | None = option(
+        JOB, values.silence, "TIME", "How long a pod may be silent before it counts as lost [15s]."
+    )
     preload: bool | None = switch(
         JOB, "Fork tasks from a process that has TensorFlow loaded.", None
     )

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from bootstrap import timeouts
 from bootstrap.plan.names import WORK_DIR
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -75,6 +76,12 @@ def seconds(text: str) -> float:
     if not re.fullmatch(f"({part})+", text) or total <= 0:
         raise ValueError("a time such as 90, 90s, 10m or 1h30m")
     return total
+
+
+def silence(text: str) -> float:
+    if seconds(text) < timeouts.MIN_SILENCE:
+        raise ValueError(f"{timeouts.MIN_SILENCE}s or more, because a healthy pod can pause too")
+    return seconds(text)
 
 
 def cpu(text: str) -> str:

@@ -20,12 +20,11 @@ from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked, task_environment
 from bootstrap.plan.specs import Job
 from bootstrap.plan.templates import main_container
-from bootstrap.results.log_parser import LogParser
 from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
 from bootstrap.tools.doctor.nodes import node_checks
 from bootstrap.verbs.remote import Remote
-from bootstrap.verbs.status import live_status
+from bootstrap.verbs.status import is_busy
 
 RIGHTS = {
     "apps/deployments": "get list create patch delete",
@@ -53,7 +52,7 @@ def doctor(settings: Settings, on_event: Listener = ignore) -> list[Check]:
         remedy = 'In the checkout, run: pip install ".[tensorflow]"'
         return [*checks, Check("TensorFlow", "failed", "it is not installed here", remedy)]
     try:
-        remote = Remote(plan.settings, LogParser(on_event))
+        remote = Remote(plan.settings, on_event)
         version = remote.api.call("GET", "/version").get("gitVersion")
     except ClusterError as error:
         return [*checks, Check("API server", "failed", error.message, error.remedy)]
@@ -120,7 +119,7 @@ class Examination:
         if lacking and not (is_owners and objects.is_fenced(self._api)):
             listed = ", ".join(f"{verb} {path.partition('/')[2]}" for verb, path in lacking[:8])
             raise ClusterError(
-                f"You may not {listed}" + ", and more" * (len(lacking) > 8),
+                f"You may not {listed}, and more" if len(lacking) > 8 else f"You may not {listed}",
                 f"Check that the namespace {self._api.namespace} exists and is yours (-n), "
                 "or ask for the `edit` role in it.",
             )
@@ -137,10 +136,11 @@ class Examination:
 
     def _names(self) -> str:
         objects.check_names_are_free(self._api, self._name, manifests(self.plan.cluster))
-        entry = self.remote.ledger.read()
-        if entry and live_status(self.remote, entry).is_live:
+        run = self.remote.store.read()
+        if run and is_busy(self.remote, run):
             raise ClusterError(
-                f"The run {entry.record.id} is live.", "Use `bootstrap stop`, or another --name."
+                f"The run {run.status.record.id} is live.",
+                "Use `bootstrap stop`, or another --name.",
             )
         return f"{self._name}-* are free, or ours"
 

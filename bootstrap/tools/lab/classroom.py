@@ -26,6 +26,7 @@ from bootstrap.tools.lab.objects import (
     student_manifests,
 )
 from bootstrap.tools.lab.roster import student_names
+from bootstrap.verbs.remote import connect
 from bootstrap.verbs.status import status as run_status
 
 T = TypeVar("T")
@@ -58,7 +59,7 @@ def create(
         if_given("--gpus", values.whole_number(0, 64), allowance.gpus),
     )
     desk = Desk(Path(out), server, expires)
-    api = Api(settings)
+    api = connect(settings)
     for found in as_instructor(lambda: api.find("Namespace")):
         name = found["metadata"]["name"]
         if name in (ACCOUNTS, *map(namespace_of, names)) and not has_labels(found, LAB_LABELS):
@@ -89,7 +90,7 @@ def renew(
     expires: str = "7d",
 ) -> list[Seat]:
     """New kubeconfigs for these students, or for all. The old ones last until they expire."""
-    desk, api = Desk(Path(out), server, expires), Api(settings)
+    desk, api = Desk(Path(out), server, expires), connect(settings)
     names = enrolled(api, students)
     desk.open()
     return desk.seats(api, names, on_event)
@@ -97,12 +98,12 @@ def renew(
 
 def students(settings: Settings) -> list[str]:
     """Everyone for whom `create` has made a namespace."""
-    return enrolled(Api(settings), ())
+    return enrolled(connect(settings), ())
 
 
 def status(settings: Settings) -> list[Standing]:
     """Every student's clusters, each with its live or last run."""
-    api = Api(settings)
+    api = connect(settings)
 
     def look(student: str) -> Standing:
         namespace = namespace_of(student)
@@ -119,7 +120,7 @@ def status(settings: Settings) -> list[Standing]:
 
 def delete(settings: Settings, students: Sequence[str], on_event: Listener = ignore) -> list[str]:
     """Delete these students' namespaces, with all that is in them, and end their kubeconfigs."""
-    api = Api(settings)
+    api = connect(settings)
     names = enrolled(api, student_names(students))
     on_event(Phase("Deleting the namespaces"))
     doomed = list(map(namespace_of, names))

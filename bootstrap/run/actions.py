@@ -1,0 +1,147 @@
+"""What a supervisor does to the hosts. Each action may be repeated, and decides nothing."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from bootstrap.errors import BootstrapError
+from bootstrap.events import Listener, Notice, Phase
+from bootstrap.hosts.parallel import Cancellation
+from bootstrap.hosts.protocol import TASK, Hosts, TaskPod
+from bootstrap.plan.launch import Launch, Launcher
+from bootstrap.plan.names import role_of
+from bootstrap.plan.payload.files import Payload
+from bootstrap.plan.payload.inputs import gather_payload
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.record import RunWarning
+from bootstrap.results.resume import recalled
+from bootstrap.run.collecting import collect
+from bootstrap.run.lease import Lease
+from bootstrap.run.state import GPU_CHECK, PREPARE, REQUIREMENTS, Action, Report, RunStatus
+
+TITLES = {
+    REQUIREMENTS: "Installing the requirements",
+    GPU_CHECK: "Checking the GPUs",
+    PREPARE: "Preparing",
+    TASK: "Starting the tasks",
+}
+
+
+@dataclass
+class Actions:
+    """Holds what only this machine has: the run folder, and maybe the code and the variables."""
+
+    lease: Lease
+    hosts: Hosts
+    folder: RunFolder
+    on_event: Listener
+    payload: Payload | None = None
+    variables: Mapping[str, str] | None = None
+
+    def perform(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
+        cancel.check()
+        match action.kind:
+            case "deploy":
+                self.hosts.deploy()
+            case "provision":
+                return self._provision(action, status, cancel)
+            case "seed":
+                return Report(action, warnings=self._seed(status))
+            case "start":
+                self._start(status, cancel)
+            case "mirror" if status.output_pod:
+                self.hosts.mirror(status.output_pod, self.folder.output, cancel)
+            case "stop":
+                return Report(action, pods=self._stop(status))
+            case "collect":
+                if self.lease.spec.has_variables:
+                    self.lease.store.drop_variables()
+                spec = self.lease.spec
+                record = collect(spec, status, self.hosts, self.folder, self.on_event, cancel)
+                return Report(action, record=record)
+            case "delete":
+                self._delete(status, cancel)
+        return Report(action)
+
+    def _provision(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
+        payload = self.payload = self._find_payload(status)
+        warnings = []
+        if payload.digest != status.payload_digest:
+            message = "No pod had the run's own code and data, so it uses this machine's files."
+            warnings.append(RunWarning(message=message, remedy="Check if they have been edited."))
+        pods = self.hosts.provision(payload, status.attempt > 0, status.silent_pods, cancel)
+        return Report(action, None, tuple(warnings), tuple(pods), payload.digest)
+
+    def _find_payload(self, status: RunStatus) -> Payload:
+        """The files that the run began with, even if they have been edited since."""
+        if self.payload and (status.attempt == 0 or self.payload.is_unchanged()):
+            return self.payload
+        survivors = [pod for pod in status.pods if pod not in status.silent_pods]
+        if borrowed := self.hosts.borrow_payload(status.payload_digest, survivors):
+            return borrowed
+        try:
+            return gather_payload(recalled(status.record), self.on_event)
+        except BootstrapError as error:
+            raise BootstrapError(
+                f"Neither a pod nor this machine has the run's code and data: {error.message}",
+                "Run `bootstrap up --resume last` on the machine that has them.",
+            ) from None
+
+    def _seed(self, status: RunStatus) -> tuple[RunWarning, ...]:
+        job = self.lease.spec.job
+        is_new = status.has_new_chief(job)
+        chief = status.pod_of(job.chief)
+        if found := self.hosts.seed(chief, status.attempt, self.folder.output, is_new):
+            text = f"Training goes on from {found.name}, which was saved {found.age:.0f} s ago."
+            self.on_event(Notice(text))
+            return ()
+        if status.output_pod and is_new:
+            message = "No checkpoint had been copied from the lost chief to this machine"
+            remedy = "Checkpoints in TRAIN_DIR are copied only while `up` or `attach` runs."
+        else:
+            message = "There is nothing in TRAIN_DIR"
+            remedy = "A restart can only use the checkpoints that the trainer has saved there."
+        return (RunWarning(message=f"{message}, so training starts from zero.", remedy=remedy),)
+
+    def _start(self, status: RunStatus, cancel: Cancellation) -> None:
+        spec = self.lease.spec
+        if self.variables is None:
+            self.variables = self.lease.store.variables() if spec.has_variables else {}
+        addresses = {pod.task: pod.address for pod in status.pods}
+        launcher = Launcher(spec.job, self.hosts.folders, addresses, self.variables)
+        pods = status.pods_of_stage(spec.job)
+        launches = {pod: launch_of(launcher, status.stage, pod.task) for pod in pods}
+        self.on_event(Phase(TITLES[status.stage]))
+        # Some scripts, and TensorFlow 1.6 to 1.10, fail if a worker comes before its PS.
+        # The bundled trainer waits for its PS itself, while it builds its graph.
+        servers = [pod for pod in pods if role_of(pod.task) == "ps"]
+        if servers and status.stage == TASK and not spec.job.is_bundled:
+            self.hosts.start(status.attempt, TASK, {pod: launches.pop(pod) for pod in servers})
+            if late := self.hosts.await_listening(servers, cancel):
+                self.on_event(Notice(f"{late[0].task} does not listen yet. Starting the workers."))
+        cancel.check()
+        self.hosts.start(status.attempt, status.stage, launches)
+
+    def _stop(self, status: RunStatus) -> tuple[TaskPod, ...]:
+        # A restart replaces the pods that are known to be silent, so it need not wait for them.
+        skipped = () if status.outcome else status.silent_pods
+        pods = [pod for pod in status.pods if pod not in skipped]
+        return (*skipped, *self.hosts.stop(pods, status.attempt))
+
+    def _delete(self, status: RunStatus, cancel: Cancellation) -> None:
+        is_failed_start = bool(status.outcome and status.outcome.is_cluster_error)
+        why = "the job cannot start" if is_failed_start else ""
+        self.on_event(Phase("Deleting the cluster", why))
+        self.hosts.delete(is_failed_start, cancel)
+        if saved := self.folder.collected_record():
+            with contextlib.suppress(OSError):
+                self.folder.save(replace(saved, cluster_deleted=True))
+
+
+def launch_of(launcher: Launcher, stage: str, task: str) -> Launch:
+    job = launcher.job
+    if stage == REQUIREMENTS:
+        return launcher.helper(task, "install.py", f"{launcher.folders.code}/{job.requirements}")
+    if stage == GPU_CHECK:
+        return launcher.helper(task, "check_gpu.py", str(job.programs[role_of(task)].gpus))
+    return launcher.prepare(task) if stage == PREPARE else launcher.task(task)

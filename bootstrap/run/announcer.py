@@ -1,0 +1,66 @@
+"""Tells the user, and run.json, about each change of the status once it is stored."""
+
+import contextlib
+
+from bootstrap.events import Listener, Notice, Phase, TaskRow, Tasks
+from bootstrap.hosts.protocol import TASK
+from bootstrap.plan.specs import RunSpec
+from bootstrap.results.folder import RunFolder
+from bootstrap.run.observation import Observation
+from bootstrap.run.state import RunStatus
+
+
+class Announcer:
+    """Keeps the words out of the state machine. With no folder, it serves a watcher."""
+
+    def __init__(
+        self, spec: RunSpec, status: RunStatus, on_event: Listener, folder: RunFolder | None = None
+    ) -> None:
+        self._spec, self._on_event, self._folder = spec, on_event, folder
+        self._last = status
+        self._rows: tuple[TaskRow, ...] = ()
+        self._is_training = self._is_offline = False
+
+    def announce(self, status: RunStatus) -> None:
+        last, self._last, record = self._last, status, status.record
+        if status.phase == "running" and not self._is_training and self._folder:
+            self._on_event(Phase("Training"))
+        self._is_training = status.phase == "running"
+        if status is last:
+            return
+        if status.restart_cause and not last.restart_cause:
+            count = f"{record.restarts + 1} of {self._spec.job.max_restarts}"
+            text = f"Restarting from the last checkpoint, if there is one ({count})."
+            self._on_event(Notice(f"{status.restart_cause}. {text}"))
+        elif record.restarts > last.record.restarts and not last.restart_cause:
+            # A watcher may see a restart only once it is under way.
+            self._on_event(Notice(f"{record.restart_causes[-1]['cause']}. The run restarts."))
+        if status.attempt != last.attempt:
+            self._show_rows(tuple(TaskRow(p.task, p.name, p.ip, "ready") for p in status.pods))
+        if record.is_live:  # later ones are for the closing lines
+            for warning in record.warnings[len(last.record.warnings) :]:
+                self._on_event(Notice(f"{warning['message']} {warning['remedy']}"))
+        outcome = status.outcome
+        if outcome and not last.outcome and outcome.state == "succeeded" and outcome.message:
+            self._on_event(Notice(outcome.message))
+        # Only the action that has copied the results may record here that they are collected.
+        if self._folder and record != last.record and not (record.collected or self._spec.no_run):
+            with contextlib.suppress(OSError):  # a full disk is reported where it costs results
+                self._folder.save(record)
+
+    def show(self, status: RunStatus, observation: Observation) -> None:
+        tasks = observation.tasks
+        if tasks and status.stage == TASK:
+            self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
+
+    def set_offline(self, is_offline: bool) -> None:
+        if is_offline and not self._is_offline:
+            self._on_event(Notice("The API server does not answer. Waiting; the tasks go on."))
+        if self._is_offline and not is_offline:
+            self._on_event(Notice("The API server is back."))
+        self._is_offline = is_offline
+
+    def _show_rows(self, rows: tuple[TaskRow, ...]) -> None:
+        if rows != self._rows:
+            self._rows = rows
+            self._on_event(Tasks(rows))

@@ -1,0 +1,110 @@
+"""The stored form of a run: format 1. A field can be renamed, but its key here never changes.
+
+A later release may add keys, which this one ignores. The first release stored no phase, so it is
+worked out from the keys that it did store, and those are still written for it to read.
+"""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from bootstrap.hosts.protocol import TASK, TaskPod
+from bootstrap.plan.names import Json
+from bootstrap.plan.specs import Job, Program, ReplicaSpec, RunSpec
+from bootstrap.results.record import Record
+from bootstrap.run.state import Outcome, RunPhase, RunStatus, StoredRun
+
+
+def keys(same: str, **renamed: str) -> dict[str, str]:
+    """Each stored key, and its field."""
+    return {key: key for key in same.split()} | renamed
+
+
+# The fields that hold plain JSON. `encode` and `decode` name the others.
+KEYS: dict[type, dict[str, str]] = {
+    Program: keys("kind command args host_flags gpus retry variables"),
+    Job: keys(
+        "success grace max_restarts deadline stall_timeout start_timeout silence_timeout has_code "
+        "needs_tensorflow requirements requirements_digest prepare prepares_each_chief data_dir "
+        "train_root preload total_steps omit_lone_config"
+    ),
+    ReplicaSpec: keys("replicas port template_hash"),
+    RunSpec: keys("manifests has_variables is_resumed no_run clean_up"),
+    TaskPod: keys("task ip port uid node restarts", pod="name"),
+    Outcome: keys("state message remedy culprit is_cluster_error"),
+    RunStatus: keys(
+        "phase payload_digest attempt stage is_action_done port_shift restart_cause stop_requested"
+    ),
+    StoredRun: keys("supervisor heartbeat"),
+}
+
+
+def dump(value: Any) -> Json:
+    return {key: getattr(value, field) for key, field in KEYS[type(value)].items()}
+
+
+def load(kind: Any, stored: Json, **others: Any) -> Any:
+    return kind(
+        **{field: stored[key] for key, field in KEYS[kind].items() if key in stored}, **others
+    )
+
+
+def encode(run: StoredRun) -> Json:
+    spec, status, job = run.spec, run.status, run.spec.job
+    return {
+        **dump(run),
+        **dump(spec),
+        **dump(status),
+        "record": status.record.to_json(),
+        "job": dump(job) | {"programs": {role: dump(each) for role, each in job.programs.items()}},
+        "layout": {role: dump(each) for role, each in spec.layout.items()},
+        "places": [dump(pod) for pod in status.pods],
+        "silent_pods": [dump(pod) for pod in status.silent_pods],
+        "output_pod": dump(status.output_pod) if status.output_pod else None,
+        "outcome": dump(status.outcome) if status.outcome else None,
+        # Only the first release reads these three.
+        "has_output": not status.has_new_chief(job),
+        "is_prepared": bool(job.prepare and status.output_pod),
+        "version": run.version,
+    }
+
+
+def decode(stored: Json, version: str) -> StoredRun:
+    programs = {role: load(Program, each) for role, each in stored["job"]["programs"].items()}
+    job = load(Job, stored["job"], programs=programs)
+    layout = {role: load(ReplicaSpec, each) for role, each in stored["layout"].items()}
+    spec = load(RunSpec, stored, job=job, layout=layout)
+    status = load(
+        RunStatus,
+        stored,
+        record=Record.from_json(stored["record"]),
+        pods=tuple(load(TaskPod, each) for each in stored["places"]),
+        silent_pods=tuple(load(TaskPod, each) for each in stored.get("silent_pods", ())),
+        output_pod=load(TaskPod, stored["output_pod"]) if stored.get("output_pod") else None,
+        outcome=load(Outcome, stored["outcome"]) if stored.get("outcome") else None,
+    )
+    if "phase" not in stored:
+        spec, status = from_first_release(spec, status, stored)
+    if status.phase not in get_args(RunPhase):
+        raise ValueError(f"its phase is {status.phase}, which needs a newer bootstrap")
+    run: StoredRun = load(StoredRun, stored, spec=spec, status=status, version=version)
+    return run
+
+
+def from_first_release(spec: RunSpec, status: RunStatus, stored: Json) -> tuple[RunSpec, RunStatus]:
+    record, settings = status.record, status.record.settings
+    job = replace(spec.job, prepares_each_chief="volume" not in settings)
+    spec = replace(spec, job=job, is_resumed="resume" in settings, no_run="no_run" in settings)
+    # In a restart it cleared `has_output`, although the chief still held its checkpoints.
+    had_trained = record.restarts and (stored["is_prepared"] or not job.prepare)
+    if status.pods and (stored["has_output"] or had_trained):
+        status = replace(status, output_pod=status.pod_of(job.chief))
+    status = replace(status, stage=TASK if stored["has_output"] else "")
+    if record.state == "running":
+        return spec, replace(status, phase="running")
+    if record.is_live:  # in a start or a restart: stop what may run, and begin a new attempt
+        return spec, replace(status, phase="stopping")
+    error = record.error or {"message": "", "remedy": ""}
+    outcome = Outcome(record.state, error["message"], error["remedy"])
+    return spec, replace(
+        status, phase="done" if record.collected else "collecting", outcome=outcome
+    )

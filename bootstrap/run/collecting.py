@@ -1,0 +1,119 @@
+"""The one way in which a run's results come to this machine, and its record is completed."""
+
+from dataclasses import replace
+
+from bootstrap.errors import BootstrapError
+from bootstrap.events import Listener, Phase
+from bootstrap.hosts.parallel import Cancellation
+from bootstrap.hosts.protocol import HostLost, Hosts, TaskPod
+from bootstrap.plan.specs import RunSpec
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.hints import hint, last_lines
+from bootstrap.results.record import Record, RunWarning
+from bootstrap.run.state import RunStatus
+
+MAX_NAMED = 10
+
+
+def collect(
+    spec: RunSpec,
+    status: RunStatus,
+    hosts: Hosts,
+    folder: RunFolder,
+    on_event: Listener,
+    cancel: Cancellation,
+) -> Record:
+    """Raises if the results are still in the pod. If they are lost, the record says so."""
+    record = status.record
+    if record.state == "idle":
+        return replace(record, collected=True)
+    if saved := folder.collected_record():
+        return replace(saved, dir="", cluster_deleted=record.cluster_deleted)
+    try:
+        folder.create()
+        record = replace(record, collected=True)
+        if status.output_pod:
+            on_event(Phase("Collecting the results"))
+            record = copy_output(spec, status, status.output_pod, hosts, folder, cancel)
+        if folder.log_failure:
+            raise folder.log_failure
+        record = explained(folder.with_output_facts(record), status, folder)
+        folder.save(record)
+    except OSError as error:
+        raise not_saved(record, folder, error) from None
+    return record
+
+
+def copy_output(
+    spec: RunSpec,
+    status: RunStatus,
+    chief: TaskPod,
+    hosts: Hosts,
+    folder: RunFolder,
+    cancel: Cancellation,
+) -> Record:
+    record = status.record
+    try:
+        # A copy of a folder that is still being written would not be the newest.
+        if chief in status.silent_pods and hosts.stop([chief], status.attempt):
+            raise HostLost(chief, f"its pod {chief.name} does not answer")
+        left_out = hosts.collect(chief, folder.output, cancel)
+    except HostLost:
+        failure = hosts.failure(chief)
+        if not (failure and failure.kind == "gone"):
+            raise
+        return as_lost(record, f"{chief.task}: {failure.cause}", spec, hosts, folder)
+    if left_out is None and record.collected:
+        return as_lost(record, "a later run has replaced it in the pod", spec, hosts, folder)
+    if left_out:
+        names = ", ".join(left_out[:MAX_NAMED])
+        if len(left_out) > MAX_NAMED:
+            names += f" and {len(left_out) - MAX_NAMED} more"
+        message = f"These entries of TRAIN_DIR were not copied: {names}."
+        remedy = (
+            "Only files and folders that the task's user can read are copied, and no symbolic "
+            f"links. Until the next run, `bootstrap shell {chief.task}` reaches them."
+        )
+        record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
+    return replace(record, collected=True)
+
+
+def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: RunFolder) -> Record:
+    if record.collected:
+        message = f"The output cannot be copied again ({cause})."
+        remedy = "It is on the machine that collected it."
+    elif spec.job.train_root:
+        message = f"The output could not be collected ({cause})."
+        remedy = f"If its volume outlives the pod, it is still there, in {hosts.folders.train}."
+    elif kept := folder.newest_checkpoint():
+        message = f"The newest output is lost ({cause}). The last copy has {kept.name}."
+        remedy = "Continue from that with `bootstrap up --resume last`."
+    else:
+        message = f"The output is lost ({cause}). No checkpoint had been copied to this machine."
+        remedy = "To keep it through such a loss, stay attached, or use --train-dir on a volume."
+    warning = RunWarning(message=message, remedy=remedy)
+    return replace(record.with_warnings([warning]), collected=False)
+
+
+def explained(record: Record, status: RunStatus, folder: RunFolder) -> Record:
+    """With the last lines of the task that failed, now that its log is whole."""
+    outcome = status.outcome
+    if not (outcome and outcome.culprit) or status.record.collected:
+        return record
+    log = folder.tail(outcome.culprit, status.stage)
+    code = next((task.exit_code for task in record.tasks if task.task == outcome.culprit), None)
+    whole_log = f"Its whole log is in {folder.log_path(outcome.culprit, status.stage)}."
+    remedy = outcome.remedy or hint(log, code) or whole_log
+    return replace(record, error={"message": outcome.message + last_lines(log), "remedy": remedy})
+
+
+def not_saved(record: Record, folder: RunFolder, error: OSError) -> BootstrapError:
+    message = (
+        f"The run {record.state}, but {folder.path} cannot hold its results: {error.strerror}."
+    )
+    if record.namespace is None:
+        return BootstrapError(message, "Free some space, or choose another --runs-dir.")
+    return BootstrapError(
+        f"{message} They are still in the pod.",
+        "Free some space or choose another --runs-dir, then run `bootstrap attach`.",
+    )

@@ -1,0 +1,102 @@
+"""All that is known about a run's progress. It is stored whole, so a supervisor keeps no secrets.
+
+pending -> provisioning -> preparing -> running -> stopping -> collecting -> [deleting] -> done
+                ^                                     |
+                +--------------- restart -------------+
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bootstrap.errors import BootstrapError
+from bootstrap.hosts.protocol import TASK, TaskPod
+from bootstrap.plan.names import role_of
+from bootstrap.plan.specs import Job, RunSpec
+from bootstrap.results.record import Record, RunState, RunWarning
+
+RunPhase = Literal[
+    "pending", "provisioning", "preparing", "running", "stopping", "collecting", "deleting", "done"
+]
+SEED, REQUIREMENTS, GPU_CHECK, PREPARE = "seed", "requirements", "gpu-check", "prepare"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the run ends. It is stored before any task is stopped, and never changes."""
+
+    state: RunState
+    message: str = ""
+    remedy: str = ""
+    culprit: str | None = None
+    """The task whose last lines explain it."""
+    is_cluster_error: bool = False
+    """The cluster could not start the job, so its pods are removed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStatus:
+    """Where a run is. With the spec, it tells any supervisor what to do next."""
+
+    phase: RunPhase = "pending"
+    record: Record
+    payload_digest: str
+    attempt: int = 0
+    pods: tuple[TaskPod, ...] = ()
+    stage: str = ""
+    is_action_done: bool = False
+    """The stage has been started, or the tasks have been stopped. Now it waits for them to end."""
+    output_pod: TaskPod | None = None
+    """The last chief that trained. Its TRAIN_DIR is the run's output, whatever happens later."""
+    silent_pods: tuple[TaskPod, ...] = ()
+    """They did not answer, so their processes may live on. A restart replaces them."""
+    port_shift: int = 0
+    """Added to every port, so that a silent pod that returns cannot reach the new tasks."""
+    restart_cause: str = ""
+    outcome: Outcome | None = None
+    stop_requested: bool = False
+
+    def pod_of(self, task: str) -> TaskPod:
+        return next(pod for pod in self.pods if pod.task == task)
+
+    def pods_of_stage(self, job: Job) -> tuple[TaskPod, ...]:
+        if self.stage in (TASK, REQUIREMENTS):
+            return self.pods
+        if self.stage == GPU_CHECK:
+            return tuple(pod for pod in self.pods if job.programs[role_of(pod.task)].gpus)
+        return (self.pod_of(job.chief),) if self.stage == PREPARE else ()
+
+    def has_new_chief(self, job: Job) -> bool:
+        return not self.output_pod or self.output_pod.uid != self.pod_of(job.chief).uid
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """What the store holds: the run, and the lease of whoever supervises it."""
+
+    spec: RunSpec
+    status: RunStatus
+    supervisor: str = ""
+    heartbeat: int = 0
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Action:
+    """The one thing that should be going on. The numbers tell it from an earlier one."""
+
+    kind: Literal["deploy", "provision", "seed", "start", "mirror", "stop", "collect", "delete"]
+    attempt: int
+    stage: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an action has found. Each kind fills in only its own fields."""
+
+    action: Action
+    error: BootstrapError | None = None
+    warnings: tuple[RunWarning, ...] = ()
+    pods: tuple[TaskPod, ...] = ()
+    """The new attempt's pods, after `provision`. The silent ones, after `stop`."""
+    payload_digest: str = ""
+    record: Record | None = None

@@ -1,0 +1,33 @@
+"""The time limits of a run, in seconds. They stand together because each depends on the others.
+
+    HEARTBEAT < OFFLINE < STALE_LEASE < --silence-timeout
+
+A supervisor that cannot store its heartbeat stops judging pods (OFFLINE) before another may take
+over (STALE_LEASE), so two never decide at once. And a takeover is quicker than a pod is given up.
+Limits that only concern why a pod does not start are in `hosts/pods/obstacles.py`.
+"""
+
+HEARTBEAT = 1
+OFFLINE = 4
+STALE_LEASE = 8
+SILENCE = 15
+"""The default of --silence-timeout. A pod reports at least once a second."""
+MIN_SILENCE = 5
+
+CONTAINER_RESTART = 120
+"""Kubernetes waits longer before each restart of a container. Its files are worth that wait."""
+ERROR_SETTLES = 0.7
+"""A peer that is heard this long after an error was alive then, and so did not cause it."""
+CLOCK_ERROR = 2
+"""Kubernetes gives times in whole seconds, so two events this close have no known order."""
+
+API_AT_START = 30
+API_DURING_RUN = 10 * 60
+"""Tasks train on without the API server, so it is worth a long wait once they have started."""
+API_AFTER_CTRL_C = 3
+
+PS_LISTENS = 15
+STAGE = 6 * 3600
+"""For each of: the requirements, the GPU check and --prepare."""
+PEER_PROBE = 15
+"""Between two checks of whom a waiting task can reach."""
