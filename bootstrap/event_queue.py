@@ -32,7 +32,8 @@ class EventQueue:
                 self._changed.wait()
             if self._is_closed:
                 return  # a thread that is still ending must not speak after the command
-            if self._bytes > MAX_BYTES and isinstance(event, Output | Progress):
+            limit = MAX_BYTES / 2 if self._dropped_lines else MAX_BYTES  # few gaps, not many
+            if self._bytes > limit and isinstance(event, Output | Progress):
                 self._dropped_lines += len(event.lines) if isinstance(event, Output) else 0
                 return
             self._admit_drops()

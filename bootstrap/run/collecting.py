@@ -28,7 +28,7 @@ def collect(
     if record.state == "idle":
         return replace(record, collected=True)
     if saved := folder.collected_record():
-        return replace(saved, dir="", cluster_deleted=record.cluster_deleted)
+        return replace(saved, dir="")
     try:
         folder.create()
         record = replace(record, collected=True)

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from bootstrap import timeouts
 from bootstrap.run.state import RunStatus, StoredRun
-from bootstrap.run.store import Conflict, MemoryStore, RunStore
+from bootstrap.run.store import Conflict, RunStore
 
 
 class Superseded(Exception):
-    """Another supervisor has taken over."""
+    """Another supervisor has taken over, or the run has been deleted."""
 
 
 class Lease:
@@ -57,13 +57,8 @@ class Lease:
                 self._catch_up(self.store.read())
 
     def _catch_up(self, found: StoredRun | None) -> None:
-        """Others may only ask for a stop, or delete the run with `down --force`."""
-        if found is None:
-            self.store = MemoryStore()
-            record = replace(self.status.record, cluster_deleted=True)
-            self.status = replace(self.status, stop_requested=True, record=record)
-            return
-        if found.supervisor != self._token:
+        """The only change that another may make without ending our lease is to ask for a stop."""
+        if found is None or found.supervisor != self._token:
             raise Superseded
         if found.status.stop_requested:
             self.status = replace(self.status, stop_requested=True)

@@ -60,7 +60,7 @@ class TaskStatus:
             return self.failure.cause
         if self.exit_code in KILL_SIGNALS:
             return f"its process was killed by {KILL_SIGNALS[self.exit_code]}"
-        return "its process has disappeared" if self.has_ended else None
+        return "its process is not running" if self.has_ended else None
 
     @property
     def state(self) -> str:

@@ -98,8 +98,9 @@ def provisioning(status: RunStatus, turn: Turn) -> RunStatus:
 
 def preparing(status: RunStatus, turn: Turn) -> RunStatus:
     ending = interruption(status, turn)
-    if status.stage == TASK and (ending or (turn.report and not turn.report.error)):
-        # Also on a stop: the tasks may have started and ended long ago, and `running` hears them.
+    is_started = turn.report and isinstance(turn.report.error, HostLost | None)
+    if status.stage == TASK and (is_started or ending):
+        # Also after a stop or a lost pod: the chief may have finished, and `running` hears it.
         tasks = [replace(task, state="running") for task in status.record.tasks]
         record = replace(status.record, state="running", tasks=tasks)
         return replace(status, phase="running", record=record)
@@ -146,7 +147,7 @@ def collecting(status: RunStatus, turn: Turn) -> RunStatus:
     is_removed = turn.spec.clean_up and not turn.spec.no_run
     if status.outcome and status.outcome.is_cluster_error:
         is_removed = True
-    phase: RunPhase = "deleting" if is_removed and not record.cluster_deleted else "done"
+    phase: RunPhase = "deleting" if is_removed else "done"
     return replace(status, phase=phase, record=record)
 
 

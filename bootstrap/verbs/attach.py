@@ -8,8 +8,9 @@ from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.protocol import Hosts
 from bootstrap.plan.settings import Settings
+from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
-from bootstrap.results.record import Record
+from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.actions import Actions
 from bootstrap.run.lease import Lease, LeaseWatch, Superseded
 from bootstrap.run.state import StoredRun
@@ -36,7 +37,7 @@ def wait_for_run(
         while True:
             run, is_stored = watch(remote, hosts, run, parser)
             if not is_stored:
-                return folder.collected_record() or run.status.record
+                return folder.collected_record() or keep_record(run.status.record, folder)
             if run.status.phase == "done":
                 return folder.collected_record() or collect_again(remote, hosts, run, parser)
             if run.supervisor and not run.status.stop_requested:
@@ -83,6 +84,18 @@ def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
         }
         record = replace(record, state="stopped", error=error)
     return replace(run, status=replace(run.status, record=record))
+
+
+def keep_record(record: Record, folder: RunFolder) -> Record:
+    """So that a run folder here does not say for ever that the run is live."""
+    if record.collected or not folder.path.is_dir():
+        return record
+    message = "The run was deleted or replaced before this machine had collected its newest output."
+    remedy = f"{folder.output} has what had been copied."
+    record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
+    with contextlib.suppress(OSError):
+        folder.save(record)
+    return folder.own(record)
 
 
 def collect_again(remote: Remote, hosts: Hosts, run: StoredRun, parser: LogParser) -> Record:

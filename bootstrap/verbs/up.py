@@ -52,7 +52,7 @@ def up(settings: Settings, on_event: Listener = ignore) -> Record:
             with contextlib.suppress(Superseded):
                 return supervise(actions, parser, request.settings.detach)
 
-        # 5. Someone took over while this machine was asleep, so follow their run of it.
+        # 5. Someone took over, as when this machine slept. Follow the run until it ends.
         return wait_for_run(remote, replace(run, status=lease.stored_status), parser)
 
 

@@ -59,6 +59,16 @@ def test_workers_that_update_at_once_do_not_throw_a_weight_out():
     assert 0.01 < float(raced.stdout) < 1  # 0.04 is usual, and 100,000 without a lock
 
 
+def test_a_run_whose_command_was_killed_is_reported_as_stopped():
+    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
+    up.expect("Training")
+    assert run("status", "--local", "--json").json["state"] == "running"
+    up.kill()
+    record = run("status", "--local", "--json").json
+    assert record["state"] == "stopped" and "was killed" in record["error"]["message"]
+    assert [each["state"] for each in run("runs", "--json").json["runs"]] == ["stopped"]
+
+
 def test_a_terminated_run_is_recorded_as_stopped():
     up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
     up.expect("Training")

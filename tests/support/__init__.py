@@ -36,3 +36,12 @@ def write(path, text):
 
 def log_of(record, task):
     return Path(record["dir"], "logs", f"{task}.log").read_text()
+
+
+def holds(new, old):
+    """Has the new JSON all of the old one's keys, with their values?"""
+    if isinstance(old, dict):
+        return all(holds(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return all(holds(*pair) for pair in zip(new, old, strict=True))
+    return new == old

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ def test_every_command_has_help_with_an_example():
 
 def test_the_docs_name_every_setting():
     page = (ROOT / "docs/settings.md").read_text()
-    assert [name for name in OPTIONS if f"`{flag_of(name)}" not in page] == []
+    named = set(re.findall(r"`(--[a-z-]+)", page))
+    assert [name for name in OPTIONS if flag_of(name) not in named] == []
 
 
 @pytest.mark.parametrize("words", [["--help"], ["render"]])

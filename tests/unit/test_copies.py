@@ -11,9 +11,7 @@ from hypothesis import strategies as st
 
 from bootstrap import InputError, Settings
 from bootstrap.events import ignore
-from bootstrap.hosts.pods.runner import Listing, Stat
 from bootstrap.hosts.transfer.archives import Archive, unpack
-from bootstrap.hosts.transfer.mirror import commit, prune, settled
 from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.payload.project import project_files
 from support import write
@@ -38,34 +36,6 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
             tar.addfile(member)
     assert unpack(iter([stream.getvalue()]), names, tmp_path / "run") == {"fine"}
     assert (os.listdir(tmp_path), os.listdir(tmp_path / "run")) == (["run"], ["fine"])
-
-
-def test_a_half_copied_checkpoint_never_replaces_a_whole_one():
-    output, staging = Path("output"), Path("staging")
-    for folder, step in (output, 1), (staging, 2):
-        write(folder / "checkpoint", f'model_checkpoint_path: "/train/c-{step}"')
-        write(folder / f"c-{step}.index", "i")
-        write(folder / f"c-{step}.data-00000-of-00001", "d")
-    names = set(os.listdir(staging))
-    before = Listing({name: Stat(name, (staging / name).stat().st_size, 0) for name in names})
-    grown = Listing(before.files | {"c-2.data-00000-of-00001": Stat("x", 99, 1)})
-
-    commit(settled(names, names, before, grown, staging), staging, output, "/train")
-    prune(output, names.__contains__)
-    assert sorted(os.listdir(output)) == ["c-1.data-00000-of-00001", "c-1.index", "checkpoint"]
-
-    commit(settled(names, names, before, before, staging), staging, output, "/train")
-    prune(output, names.__contains__)
-    assert set(os.listdir(output)) == names
-    assert (output / "checkpoint").read_text() == 'model_checkpoint_path: "c-2"'
-
-
-def test_the_first_index_waits_for_its_checkpoint_too():
-    output, staging = Path("output"), Path("staging")
-    write(staging / "c-1.index", "i")
-    write(staging / "checkpoint", 'model_checkpoint_path: "c-2"')
-    assert commit(["checkpoint", "c-1.index"], staging, output, "/train") == ["c-1.index"]
-    assert commit(["checkpoint"], staging, output, "/train", is_final=True) == ["checkpoint"]
 
 
 def test_a_project_obeys_every_gitignore_and_survives_a_loop():

@@ -1,11 +1,7 @@
 import pytest
-import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 import write_manifests
 from bootstrap import Settings, render
-from bootstrap.plan.manifests import to_yaml
 from support import write
 
 
@@ -61,8 +57,3 @@ def test_nodes_without_a_device_plugin_are_asked_for_no_resource():
 def test_gpu_workers_get_the_twin_of_the_ps_image(image, for_ps, for_worker):
     images = [pod["containers"][0]["image"] for pod in pods(gpus=1, image=image).values()]
     assert [each.rpartition(":")[2] for each in images] == [for_ps, for_worker]
-
-
-@given(st.text() | st.sampled_from(["1e3", "y", "0o7", "null", "1_000", "a: b", "~"]))
-def test_text_stays_text_in_yaml(text):
-    assert yaml.safe_load(to_yaml([{"value": text}])) == {"value": text}

@@ -1,17 +1,20 @@
 import pytest
 
-from bootstrap.hosts.protocol import Failure, ProcessStatus
+from bootstrap.hosts.protocol import Failure, ProcessStatus, TaskPod
 from bootstrap.plan.specs import Job, Program
-from bootstrap.run.policy import Observed, Restart, TaskStatus, decide
+from bootstrap.run.observation import Observation, TaskStatus
+from bootstrap.run.policy import STOPPED, Restart, decide, past_deadline
 
-RUNS = {"beat": ProcessStatus("running")}
-SILENT = {"beat": ProcessStatus("running"), "silent_for": 9}
-LOST = {"loss": Failure("its pod was deleted")}
-STARVED = {"beat": ProcessStatus("out-of-memory", 137, 5)}
+RUNS = {"process": ProcessStatus("running")}
+SILENT = {"process": ProcessStatus("running"), "report_age": 9}
+LOST = {"failure": Failure("its pod was deleted")}
+LOST_LATER = {"failure": Failure("its pod was deleted", ago=1)}
+RESTARTED = {"failure": Failure("its container restarted", "restarted")}
+STARVED = {"process": ProcessStatus("out-of-memory", 137, 5)}
 
 
 def exited(code, ago=5):
-    return {"beat": ProcessStatus("exited", code, ago)}
+    return {"process": ProcessStatus("exited", code, ago)}
 
 
 @pytest.mark.parametrize(
@@ -40,15 +43,29 @@ def exited(code, ago=5):
         (RUNS, RUNS, RUNS, {"deadline": 50}, "failed"),
         (RUNS, RUNS, RUNS, {"stall_timeout": 5}, "failed"),
         (RUNS, RUNS, RUNS, {"deadline": 70, "stall_timeout": 20}, None),
+        (LOST, exited(0), RUNS, {}, None),
+        (RUNS, exited(0), LOST, {}, "succeeded"),
+        (RUNS, exited(0), LOST, {"success": "workers"}, "succeeded"),
+        (RUNS, exited(0), RUNS | LOST, {"success": "workers"}, "restart"),
+        (RUNS, exited(0) | RESTARTED, exited(0), {}, "succeeded"),
+        (RUNS, exited(4) | RESTARTED, RUNS, {}, "failed"),
+        (RUNS, RUNS | RESTARTED, RUNS, {}, "restart"),
+        (LOST_LATER, exited(4), RUNS, {}, "failed"),
+        (LOST, exited(0), exited(1, ago=2), {}, "succeeded"),
+        (RUNS, RUNS, RUNS, {"stop": True}, "stopped"),
+        (LOST, RUNS, RUNS, {"stop": True}, "stopped"),
+        (RUNS, exited(0), RUNS, {"stop": True}, "succeeded"),
+        (RUNS, exited(0), exited(0), {"deadline": 50}, "succeeded"),
+        (LOST, RUNS, RUNS, {"deadline": 50}, "failed"),
     ],
 )
 def test_decide(ps, chief, other, rules, expected):
     program = Program("script", retry=rules.get("retry", "never"))
-    job = Job({"ps": program, "worker": program}, **{k: rules[k] for k in rules.keys() - {"retry"}})
-    tasks = [
-        TaskStatus("ps-0", **ps),
-        TaskStatus("worker-0", **chief),
-        TaskStatus("worker-1", **other),
-    ]
-    action = decide(job, Observed(tasks, elapsed=60, quiet_for=10))
-    assert ("restart" if isinstance(action, Restart) else action and action.state) == expected
+    own = {key: rules[key] for key in rules.keys() - {"retry", "stop"}}
+    job = Job({"ps": program, "worker": program}, **own)
+    seen = {"ps-0": ps, "worker-0": chief, "worker-1": other}
+    tasks = [TaskStatus(TaskPod(task, "pod", "ip", 2222), **each) for task, each in seen.items()]
+    interruption = STOPPED if "stop" in rules else past_deadline(job, elapsed=60)
+    verdict = decide(job, Observation(tasks, quiet_for=10), 0, interruption)
+    assert ("restart" if isinstance(verdict, Restart) else verdict and verdict.state) == expected
+    assert decide(job, Observation(tasks, is_complete=False), 0, interruption) is None

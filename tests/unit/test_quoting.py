@@ -39,9 +39,9 @@ def test_no_control_character_reaches_a_terminal(text):
 @given(st.lists(st.text("aé数 ", max_size=5), min_size=1), st.data())
 def test_each_line_is_told_once_however_the_stream_is_cut_or_repeated(lines, data):
     log, events, offset = "".join(f"{line}\n" for line in lines).encode(), [], 0
-    narrator = LogParser(events.append)
+    parser = LogParser(events.append)
     while offset < len(log):
         start = data.draw(st.integers(0, offset))
         offset = data.draw(st.integers(offset + 1, len(log)))
-        narrator.feed("task", "source", start, log[start:offset])
+        parser.feed("task", "source", start, log[start:offset])
     assert [line for event in events for line in event.lines] == lines

@@ -1,0 +1,164 @@
+"""The model: nodes, pods, their processes and the stored run. It knows what really happened."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bootstrap.hosts.protocol import TASK, ProcessStatus, State
+from bootstrap.plan.names import role_of
+from bootstrap.run.state import StoredRun
+
+EPOCH = 1_800_000_000
+CHIEF = "worker-0"
+NODES = 3
+
+
+class Violation(BaseException):
+    """A promise is broken. It is no Exception, so that the code under test cannot catch it."""
+
+
+@dataclass
+class Process:
+    attempt: int
+    stage: str
+    port: int
+    started_at: float
+    state: State = "running"
+    exit_code: int | None = None
+    ended_at: float = 0
+
+
+@dataclass
+class Pod:
+    uid: str
+    task: str
+    node: int
+    ready_at: float
+    restarts: int = 0
+    restarted_at: float | None = None
+    deleted_at: float | None = None
+    is_in_api: bool = True
+    process: Process | None = None
+    started: set[tuple[int, str]] = field(default_factory=set)
+    stopped: set[int] = field(default_factory=set)
+    step: int | None = None
+    """What its TRAIN_DIR holds."""
+    is_prepared: bool = False
+
+    @property
+    def running(self) -> Process | None:
+        return self.process if self.process and self.process.state == "running" else None
+
+
+@dataclass
+class Trainer:
+    steps: int
+    exit_code: int
+    crashes_without_ps: bool
+    pip_fails_on_new_pods: bool
+    needs_prepare: bool
+
+
+class Cluster:
+    """Also the clock: one `tick` is a second, and a step of training."""
+
+    def __init__(self, tasks: list[str], trainer: Trainer) -> None:
+        self.now, self.tasks, self.trainer = 100.0, tasks, trainer
+        self.pods: dict[str, Pod] = {}
+        self.is_deployed = False
+        self.stored: StoredRun | None = None
+        self.node_back_at = [0.0] * NODES
+        self.api_back_at = self.copies_work_at = 0.0
+        self.copies: dict[Path, int] = {}
+        """The step that each machine's run folder holds."""
+        self.last_chief: Pod | None = None
+        self.succeeded_at: float | None = None
+        """When the chief exited with 0, unless its pod has been out of reach since."""
+        self.faults = 0
+
+    def time(self) -> float:
+        return EPOCH + self.now
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def answers(self, pod: Pod) -> bool:
+        is_up = self.node_back_at[pod.node] <= self.now and pod.ready_at <= self.now
+        return is_up and pod.deleted_at is None
+
+    def current(self, task: str) -> Pod | None:
+        for pod in self.pods.values():
+            if pod.task == task and pod.deleted_at is None:
+                return pod
+        return None
+
+    def end(self, pod: Pod, state: State, exit_code: int | None = None) -> None:
+        if process := pod.running:
+            process.state, process.exit_code, process.ended_at = state, exit_code, self.now
+
+    def report(self, pod: Pod, attempt: int, stage: str) -> ProcessStatus:
+        process = pod.process
+        if not process or (process.attempt, process.stage) != (attempt, stage):
+            return ProcessStatus("stopped" if attempt in pod.stopped else "gone")
+        ended_ago = 0 if process.exit_code is None else self.now - process.ended_at
+        return ProcessStatus(process.state, process.exit_code, ended_ago)
+
+    def delete(self, pod: Pod) -> None:
+        pod.deleted_at = pod.deleted_at or self.now
+        self._lose_output(pod)
+
+    def restart_container(self, pod: Pod, seconds: float) -> None:
+        self.end(pod, "gone")
+        pod.restarts += 1
+        pod.restarted_at, pod.ready_at = self.now, self.now + seconds
+
+    def fail_node(self, node: int, seconds: float, is_killed: bool) -> None:
+        """The pods of a node that is only cut off go on running."""
+        self.node_back_at[node] = max(self.node_back_at[node], self.now + seconds)
+        for pod in self.pods.values():
+            if pod.node == node:
+                self._lose_output(pod)
+                if is_killed:
+                    self.restart_container(pod, self.node_back_at[node] - self.now)
+                    pod.restarted_at = None
+
+    def tick(self) -> None:
+        self.now += 1
+        for pod in list(self.pods.values()):
+            if pod.deleted_at and self.node_back_at[pod.node] <= self.now:
+                self.end(pod, "gone")
+                del self.pods[pod.uid]
+            elif pod.running:
+                self._advance(pod, pod.running)
+        for task in self.tasks if self.is_deployed else ():
+            healthy = [node for node in range(NODES) if self.node_back_at[node] <= self.now]
+            if healthy and not self.current(task):
+                uid, node = f"{task}@{self.now:.0f}", healthy[len(self.pods) % len(healthy)]
+                self.pods[uid] = Pod(uid, task, node, self.now + 2)
+
+    def _lose_output(self, pod: Pod) -> None:
+        if pod is self.last_chief:
+            self.succeeded_at = None
+
+    def _advance(self, pod: Pod, process: Process) -> None:
+        if process.stage != TASK:
+            if self.now - process.started_at >= 2:
+                is_new = process.attempt > 1 and len(pod.started) == 1
+                self.end(pod, "exited", int(is_new and self.trainer.pip_fails_on_new_pods))
+                pod.is_prepared = pod.is_prepared or process.stage == "prepare"
+        elif pod.task == CHIEF:
+            self._train(pod, process)
+        elif role_of(pod.task) == "worker" and self.now - process.started_at >= self.trainer.steps:
+            self.end(pod, "exited", 0)
+
+    def _train(self, chief: Pod, process: Process) -> None:
+        ps = self.current("ps-0")
+        serving = ps.running if ps and self.answers(ps) else None
+        if not (serving and serving.attempt == process.attempt and self.answers(chief)):
+            if self.trainer.crashes_without_ps and not serving and self.answers(chief):
+                self.end(chief, "exited", 1)
+            return
+        chief.step = (chief.step or 0) + 1
+        if chief.step >= self.trainer.steps:
+            self.end(chief, "exited", self.trainer.exit_code)
+            if self.trainer.exit_code == 0:
+                self.succeeded_at = self.now

@@ -1,0 +1,301 @@
+"""What one supervisor sees of the model: its hosts, store, streams and run folder."""
+
+import errno
+import json
+import random
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bootstrap import timeouts
+from bootstrap.hosts.parallel import Cancellation
+from bootstrap.hosts.protocol import (
+    TASK,
+    Failure,
+    HostLost,
+    ProcessStatus,
+    SavedCheckpoint,
+    TaskPod,
+)
+from bootstrap.kube.errors import Unreachable
+from bootstrap.plan.launch import Folders, Launch
+from bootstrap.plan.payload.files import Payload
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.record import Record
+from bootstrap.run.codec import decode, encode
+from bootstrap.run.observer import Stream
+from bootstrap.run.state import StoredRun
+from bootstrap.run.store import Conflict
+from simulation.cluster import CHIEF, Cluster, Pod, Process
+from simulation.promises import Promises
+
+PAYLOAD = Payload({})
+
+
+class Died(BaseException):
+    """`kill -9`, just after a write or an action has taken effect."""
+
+
+class NotYet(BaseException):
+    """A real call would block here. The simulation runs the action again a second later."""
+
+
+class Link:
+    """One supervisor's way to the cluster, which can fail at any call."""
+
+    def __init__(self, cluster: Cluster, promises: Promises, dice: random.Random) -> None:
+        self.cluster, self.promises, self.dice = cluster, promises, dice
+        self.risk = self.troubled_at = 0.0
+
+    def connect(self) -> Cluster:
+        if self.cluster.api_back_at > self.cluster.now:
+            self.troubled_at = self.cluster.now
+            raise Unreachable("The API server does not answer.")
+        return self.cluster
+
+    def after_effect(self) -> None:
+        if self.risk and (roll := self.dice.random()) < 2 * self.risk:
+            raise Died if roll < self.risk else Unreachable("The answer was lost.")
+
+
+class Store:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def read(self) -> StoredRun | None:
+        return self._link.connect().stored
+
+    def read_through_codec(self) -> StoredRun:
+        run = self.read()
+        assert run is not None
+        return decode(json.loads(json.dumps(encode(run))), run.version)
+
+    def write(self, run: StoredRun) -> StoredRun:
+        cluster = self._compare(run)
+        self._link.promises.on_write(run.status)
+        cluster.stored = replace(run, version=str(int(run.version or 0) + 1))
+        self._link.after_effect()
+        return cluster.stored
+
+    def delete(self, run: StoredRun) -> None:
+        self._compare(run).stored = None
+        self._link.promises.on_write(run.status)
+        self._link.after_effect()
+
+    def variables(self) -> dict[str, str]:
+        return {}
+
+    def drop_variables(self) -> None:
+        self._link.connect()
+
+    def _compare(self, run: StoredRun) -> Cluster:
+        cluster = self._link.connect()
+        if run.version != (cluster.stored.version if cluster.stored else ""):
+            raise Conflict
+        return cluster
+
+
+class Hosts:
+    """Behaves as `PodHosts` and pod/runner.sh do together."""
+
+    folders = Folders("code", "data", "train", "packages", "bin")
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._cluster = link, link.cluster
+        self.action_began = 0.0
+
+    @property
+    def troubled_at(self) -> float:
+        return self._link.troubled_at
+
+    def failure(self, pod: TaskPod) -> Failure | None:
+        found, now = self._cluster.pods.get(pod.uid), self._cluster.now
+        if not found or found.deleted_at:
+            new = self._cluster.current(pod.task)
+            return Failure("its pod was deleted", ago=now - new.ready_at + 2 if new else None)
+        if found.restarts == pod.restarts or self._cluster.node_back_at[found.node] > now:
+            return None
+        ago = now - found.restarted_at if found.restarted_at else None
+        if found.ready_at > now:
+            return Failure("its container restarted", "restarting", ago=ago)
+        return Failure("its container restarted", "restarted", ago=ago)
+
+    def follow(
+        self, pod: TaskPod, attempt: int, stage: str, offset: int
+    ) -> Generator[bytes | ProcessStatus, None, None]:
+        found = self._cluster.pods.get(pod.uid)
+        if (
+            found
+            and self._cluster.answers(found)
+            and self._cluster.api_back_at <= self._cluster.now
+        ):
+            yield self._cluster.report(found, attempt, stage)
+
+    def reach(self, pod: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
+        return dict.fromkeys(addresses, "open")
+
+    def deploy(self) -> None:
+        self._link.connect().is_deployed = True
+        self._link.after_effect()
+
+    def provision(
+        self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
+    ) -> list[TaskPod]:
+        cluster = self._link.connect()
+        for each in silent:
+            if (found := cluster.pods.get(each.uid)) and found.is_in_api:
+                cluster.delete(found)
+                found.is_in_api = False
+                self._link.after_effect()
+        pods = [pod for pod in map(cluster.current, cluster.tasks) if pod and cluster.answers(pod)]
+        if len(pods) < len(cluster.tasks):
+            raise NotYet
+        return [TaskPod(p.task, p.uid, "10.0.0.1", 2222, p.uid, "node", p.restarts) for p in pods]
+
+    def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
+        return PAYLOAD
+
+    def seed(
+        self, chief: TaskPod, attempt: int, output: Path, overwrite: bool
+    ) -> SavedCheckpoint | None:
+        pod, copy = self._exec(chief), self._cluster.copies.get(output)
+        if copy and (overwrite or not pod.step) and not is_too_late(pod, attempt, TASK):
+            self._link.promises.on_seed(pod, copy)
+            pod.step = copy
+        self._link.after_effect()
+        return SavedCheckpoint(f"ckpt-{pod.step}", 0) if pod.step else None
+
+    def start(self, attempt: int, stage: str, launches: Mapping[TaskPod, Launch]) -> None:
+        for task_pod in launches:
+            pod = self._exec(task_pod)
+            if is_too_late(pod, attempt, stage):
+                continue
+            self._cluster.end(pod, "gone")
+            process = Process(attempt, stage, task_pod.port, self._cluster.now)
+            self._link.promises.on_start(pod, process)
+            pod.process = process
+            pod.started.add((attempt, stage))
+            if stage == TASK and pod.task == CHIEF:
+                pod.step = pod.step or 0
+            self._link.after_effect()
+
+    def await_listening(self, servers: Sequence[TaskPod], cancel: Cancellation) -> list[TaskPod]:
+        return []
+
+    def mirror(self, chief: TaskPod, output: Path, cancel: Cancellation) -> None:
+        cluster, pod = self._cluster, self._cluster.pods.get(chief.uid)
+        can_copy = max(cluster.api_back_at, cluster.copies_work_at) <= cluster.now
+        if can_copy and pod and pod.step and cluster.answers(pod):
+            cluster.copies[output] = pod.step
+        raise NotYet
+
+    def stop(self, pods: Sequence[TaskPod], attempt: int) -> list[TaskPod]:
+        cluster, silent = self._link.connect(), []
+        for each in pods:
+            pod = cluster.pods.get(each.uid)
+            if not (pod and pod.is_in_api):
+                continue
+            if cluster.node_back_at[pod.node] > cluster.now:
+                silent.append(each)
+                continue
+            pod.stopped.add(attempt)
+            if pod.process and pod.process.attempt <= attempt:
+                cluster.end(pod, "stopped")
+            self._link.after_effect()
+        if silent:
+            self._wait_for_silence()
+        return silent
+
+    def collect(self, chief: TaskPod, output: Path, cancel: Cancellation) -> list[str] | None:
+        pod = self._exec(chief)
+        if self._cluster.copies_work_at > self._cluster.now:
+            if self._link.dice.random() < 0.5:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            raise HostLost(chief, "the copy was cut again and again")
+        if pod.step is None:
+            return None
+        self._cluster.copies[output] = pod.step
+        self._link.after_effect()
+        return []
+
+    def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
+        cluster = self._link.connect()
+        self._link.promises.on_delete()
+        cluster.is_deployed = False
+        for pod in cluster.pods.values():
+            pod.deleted_at = cluster.now
+        self._link.after_effect()
+
+    def _exec(self, task_pod: TaskPod) -> Pod:
+        pod = self._link.connect().pods.get(task_pod.uid)
+        if not pod or pod.deleted_at:
+            raise HostLost(task_pod, "its pod was deleted")
+        if not self._cluster.answers(pod):
+            self._wait_for_silence()
+            raise HostLost(task_pod, "its pod does not answer")
+        return pod
+
+    def _wait_for_silence(self) -> None:
+        if self._cluster.now - self.action_began < timeouts.SILENCE:
+            raise NotYet
+
+
+def is_too_late(pod: Pod, attempt: int, stage: str) -> bool:
+    is_replaced = pod.process is not None and pod.process.attempt > attempt
+    return is_replaced or (attempt, stage) in pod.started or attempt in pod.stopped
+
+
+class Streams:
+    """Reports come a moment after Kubernetes' own news, and each pod's at its own time."""
+
+    printed_at, blocked = 0.0, ""
+
+    def __init__(self, link: Link, hosts: Hosts) -> None:
+        self._link, self._hosts = link, hosts
+        self._followed: tuple[tuple[TaskPod, ...], int, str] = ((), 0, "")
+        self._streams: dict[str, Stream] = {}
+
+    def follow(self, pods: tuple[TaskPod, ...], attempt: int, stage: str) -> None:
+        self._followed, self.printed_at = (pods, attempt, stage), self._link.cluster.now
+        self._streams = {pod.task: Stream(self.printed_at) for pod in pods}
+
+    def get(self, task: str) -> Stream:
+        return self._streams[task]
+
+    def deliver(self) -> None:
+        (pods, attempt, stage), now = self._followed, self._link.cluster.now
+        for pod in pods:
+            stream = self._streams[pod.task]
+            if now - stream.heard_at < 3 and self._link.dice.random() < 0.25:
+                continue
+            for report in self._hosts.follow(pod, attempt, stage, 0):
+                assert isinstance(report, ProcessStatus)
+                stream.heard_at, stream.report = now, (report, now)
+
+
+class Folder(RunFolder):
+    """A run folder in memory."""
+
+    def __init__(self, cluster: Cluster, machine: str) -> None:
+        super().__init__(Path("/", machine))
+        self._cluster = cluster
+        self.record: Record | None = None
+
+    def create(self) -> None:
+        """It needs no disk."""
+
+    def save(self, record: Record) -> None:
+        self.record = record
+
+    def collected_record(self) -> Record | None:
+        return self.record if self.record and self.record.collected else None
+
+    def newest_checkpoint(self) -> SavedCheckpoint | None:
+        step = self._cluster.copies.get(self.output)
+        return SavedCheckpoint(f"ckpt-{step}", 0) if step else None
+
+    def with_output_facts(self, record: Record) -> Record:
+        return record
+
+    def tail(self, task: str, stage: str = TASK) -> str:
+        return ""

@@ -1,0 +1,89 @@
+"""What must hold in every schedule, judged by what really happened in the model."""
+
+from datetime import datetime
+
+from bootstrap.hosts.protocol import TASK
+from bootstrap.run.state import Outcome, RunStatus
+from simulation.cluster import CHIEF, EPOCH, Cluster, Pod, Process, Violation
+
+REPORT_SECONDS = 4  # a stop may be decided on a report that is this old
+
+
+class Promises:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._outcome: Outcome | None = None
+        self.last: RunStatus | None = None
+
+    def on_outcome(self, outcome: Outcome | None) -> None:
+        """Called for each one that is stored, and for each one that a supervisor acts on."""
+        self._outcome = self._outcome or outcome
+        if outcome and outcome != self._outcome:
+            raise Violation(f"The outcome changed from {self._outcome} to {outcome}.")
+
+    def on_write(self, status: RunStatus) -> None:
+        cluster, record, before = self._cluster, status.record, self.last
+        self.last = status
+        self.on_outcome(status.outcome)
+        if before and before.outcome and record.state != before.record.state:
+            raise Violation(f"The outcome changed from {before.record.state} to {record.state}.")
+        if record.restarts > cluster.faults:
+            raise Violation(f"{cluster.faults} faults cost {record.restarts} restarts.")
+        if record.ended and cluster.succeeded_at and record.state != "succeeded":
+            ended = datetime.fromisoformat(record.ended).timestamp() - EPOCH
+            if cluster.succeeded_at + REPORT_SECONDS < ended:
+                raise Violation(f"A run that had succeeded is recorded as {record.state}.")
+        if (status.phase, status.stage) == ("preparing", TASK):
+            self._on_new_chief(status)
+        chief = cluster.last_chief
+        if record.state == "succeeded" and not (chief and chief.step and self._has_finished(chief)):
+            raise Violation("A run is recorded as succeeded before its last step.")
+        if before and before.phase == "collecting" and status.phase != "collecting":
+            self._check_collected(status)
+
+    def on_start(self, pod: Pod, process: Process) -> None:
+        if process.stage != TASK:
+            return
+        cluster = self._cluster
+        if cluster.succeeded_at and pod.task == CHIEF:
+            raise Violation("A run that had succeeded is trained again.")
+        if cluster.trainer.needs_prepare and pod.task == CHIEF and not pod.is_prepared:
+            raise Violation("A chief trains without --prepare.")
+        for other in cluster.pods.values():
+            running = other.running
+            if running and running.attempt != process.attempt and running.port == process.port:
+                raise Violation(f"The attempts {running.attempt} and {process.attempt} both run.")
+
+    def on_seed(self, pod: Pod, step: int) -> None:
+        if pod is self._cluster.last_chief and (pod.step or 0) > step:
+            raise Violation(f"The checkpoint of step {pod.step} is replaced by that of {step}.")
+
+    def on_delete(self) -> None:
+        chief = self._cluster.last_chief
+        if chief and not chief.deleted_at and not self._is_newest_copied():
+            raise Violation("The cluster is deleted with output that is not collected.")
+
+    def _on_new_chief(self, status: RunStatus) -> None:
+        """From here on the run's output is the new chief's, which may be behind the lost one's."""
+        old, new = self._cluster.last_chief, self._cluster.pods.get(status.pod_of(CHIEF).uid)
+        if new and old and old.step and not new.step and not status.record.warnings:
+            raise Violation("Training starts from zero with no warning.")
+        self._cluster.last_chief = new or old
+
+    def _check_collected(self, status: RunStatus) -> None:
+        if status.record.collected:
+            if not self._is_newest_copied():
+                raise Violation("A run is collected, but no machine has its newest output.")
+        elif not status.record.warnings:
+            raise Violation("Output is lost with no warning.")
+        elif status.output_pod:
+            pod = self._cluster.pods.get(status.output_pod.uid)
+            if pod and not pod.deleted_at:
+                raise Violation("Output is given up while its pod lives.")
+
+    def _is_newest_copied(self) -> bool:
+        chief = self._cluster.last_chief
+        return not (chief and chief.step) or chief.step in self._cluster.copies.values()
+
+    def _has_finished(self, chief: Pod) -> bool:
+        return (chief.step or 0) >= self._cluster.trainer.steps

@@ -1,0 +1,62 @@
+"""What the first release stored in a cluster must open in every later one."""
+
+import json
+from dataclasses import fields, replace
+
+import pytest
+
+from bootstrap.run.codec import KEYS, decode, encode
+from bootstrap.run.state import Outcome
+from support import ROOT, holds
+
+STORED = json.loads((ROOT / "tests/stored/format-1/configmap.json").read_text())
+NESTED = {"programs", "job", "layout", "record", "pods", "output_pod", "silent_pods", "outcome"}
+
+
+def stored(state, restarts=0, collected=False, **changes):
+    record = STORED["record"] | {"state": state, "restarts": restarts, "collected": collected}
+    return STORED | {"record": record} | changes
+
+
+def test_every_key_of_the_first_release_is_read_and_written_again():
+    assert holds(encode(decode(STORED, STORED["version"])), STORED)
+
+
+def test_no_field_is_left_out():
+    for kind, keys in KEYS.items():
+        unnamed = {each.name for each in fields(kind)} - set(keys.values()) - NESTED
+        assert unnamed <= {"spec", "status", "version"}, kind
+
+
+def test_a_run_comes_back_as_it_was_stored():
+    run = decode(STORED, "7")
+    status = replace(
+        run.status,
+        phase="stopping",
+        is_action_done=True,
+        outcome=Outcome("failed", "Why.", "What now.", "ps-0", True),
+        silent_pods=run.status.pods[:1],
+    )
+    run = replace(run, status=status, spec=replace(run.spec, manifests=[{"kind": "Service"}]))
+    assert decode(json.loads(json.dumps(encode(run))) | {"from_a_later_release": 1}, "7") == run
+
+
+@pytest.mark.parametrize(
+    ("old", "phase", "has_output"),
+    [
+        (stored("running"), "running", True),
+        (stored("starting", has_output=False, places=[], attempt=0), "stopping", False),
+        (stored("lost", restarts=1, has_output=False), "stopping", True),
+        (stored("failed"), "collecting", True),
+        (stored("succeeded", collected=True), "done", True),
+        (stored("idle", collected=True, has_output=False), "done", False),
+    ],
+)
+def test_each_state_of_the_first_release_has_a_phase(old, phase, has_output):
+    status = decode(old, "1").status
+    assert (status.phase, status.output_pod is not None) == (phase, has_output)
+
+
+def test_a_phase_of_a_later_release_is_refused_by_name():
+    with pytest.raises(ValueError, match="needs a newer bootstrap"):
+        decode(encode(decode(STORED, "1")) | {"phase": "dreaming"}, "1")

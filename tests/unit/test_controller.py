@@ -1,0 +1,109 @@
+"""Single stories on the simulation's virtual time, where a real cluster would only be waited for."""
+
+import random
+
+import pytest
+
+from bootstrap.plan.specs import Job, Program, RunSpec, task_names
+from bootstrap.results.record import Record, timestamp
+from bootstrap.run.state import RunStatus, StoredRun
+from simulation import fakes
+from simulation.cluster import Cluster, Trainer
+from simulation.promises import Promises
+from simulation.schedule import LAYOUT
+from simulation.supervisor import Supervisor
+
+
+class Story:
+    def __init__(self, steps=1000, exit_code=0, clean_up=False, retry="never", **rules):
+        program = Program("script", ["train.py"], retry=retry)
+        job = Job({"ps": program, "worker": program}, success="chief", **rules)
+        self.cluster = Cluster(task_names(LAYOUT), Trainer(steps, exit_code, False, False, False))
+        self.promises, self.supervisors = Promises(self.cluster), []
+        started = timestamp(self.cluster.time())
+        record = Record(id="r", state="starting", namespace="n", started=started)
+        status = RunStatus(record=record, payload_digest=fakes.PAYLOAD.digest)
+        self.attach().take(StoredRun(RunSpec(job=job, layout=LAYOUT, clean_up=clean_up), status))
+
+    def attach(self):
+        link = fakes.Link(self.cluster, self.promises, random.Random(0))
+        self.supervisors.append(Supervisor(link, fakes.Folder(self.cluster, "laptop")))
+        return self.supervisors[-1]
+
+    def wait(self, seconds):
+        for _ in range(seconds):
+            self.cluster.tick()
+            for supervisor in self.supervisors:
+                if supervisor.is_alive:
+                    supervisor.tick()
+        return self.promises.last
+
+    def until(self, phase):
+        for _ in range(2000):
+            if self.wait(1).phase == phase:
+                return self.promises.last
+        raise AssertionError(f"Never {phase}: {self.promises.last}")
+
+    def cut_off(self, task, seconds):
+        self.cluster.faults += 1
+        self.cluster.fail_node(self.cluster.current(task).node, seconds, is_killed=False)
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ({"deadline": 600}, "passed its deadline of 600 s"),
+        ({"stall_timeout": 300}, "no task has printed anything for 300 s"),
+    ],
+)
+def test_a_run_is_bounded(rules, words):
+    story = Story(**rules)
+    assert story.wait(290).phase == "running"
+    assert words in story.until("done").record.error["message"]
+
+
+@pytest.mark.parametrize(("rules", "restarts"), [({}, 1), ({"silence_timeout": 60}, 0)])
+def test_silence_timeout_spares_a_pod_that_is_only_slow(rules, restarts):
+    story = Story(steps=60, **rules)
+    story.until("running")
+    story.cut_off("ps-0", 20)
+    assert story.until("done").record.restarts == restarts
+
+
+def test_an_outage_of_the_api_server_restarts_nothing_and_has_a_limit():
+    story = Story(steps=2000)
+    story.until("running")
+    story.cluster.api_back_at = story.cluster.now + 550
+    status = story.wait(600)
+    assert (status.phase, status.record.restarts) == ("running", 0)
+    story.cluster.api_back_at = story.cluster.now + 700
+    assert story.wait(610).phase == "running" and not story.supervisors[0].is_alive
+
+
+def test_a_supervisor_that_dies_after_deciding_to_restart_leaves_the_ports_fenced():
+    story = Story()
+    story.until("running")
+    story.cut_off("ps-0", 500)
+    story.until("stopping")
+    story.supervisors[0].is_alive = False
+    story.attach()
+    status = story.until("running")
+    assert ({pod.port for pod in status.pods}, status.record.restarts) == ({2223}, 1)
+
+
+def test_rm_holds_the_lease_until_the_cluster_is_gone():
+    story = Story(steps=5, clean_up=True)
+    story.until("deleting")
+    while story.cluster.stored:
+        assert story.cluster.stored.supervisor
+        story.wait(1)
+    assert not story.cluster.is_deployed
+
+
+@pytest.mark.parametrize("method", ["mirror", "failure"])
+def test_an_unexpected_exception_reaches_the_loop(monkeypatch, method):
+    story = Story()
+    story.until("running")
+    monkeypatch.setattr(fakes.Hosts, method, lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        story.wait(10)

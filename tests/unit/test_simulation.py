@@ -1,0 +1,54 @@
+"""The real controller under seeded faults, and proof that the simulation notices a real bug."""
+
+from dataclasses import replace
+
+import pytest
+
+from bootstrap.run import lease, observer, reconcile
+from bootstrap.run.state import StoredRun
+from simulate import simulate
+
+SEEDS = range(1000)
+
+
+def test_every_promise_holds_and_every_kind_of_end_is_reached():
+    ends = simulate(SEEDS)
+    kinds = ("succeeded", "failed", "stopped", "restarted", "output lost", "cluster deleted")
+    assert all(ends[kind] >= 20 for kind in kinds), ends
+
+
+def test_it_catches_a_decision_before_the_chief_has_been_heard(monkeypatch):
+    monkeypatch.setattr(observer, "is_accounted_for", lambda task, max_age: True)
+    with pytest.raises(AssertionError, match="A run that had succeeded is"):
+        simulate(SEEDS)
+
+
+def test_it_catches_a_restart_that_forgets_where_the_output_is(monkeypatch):
+    with_outcome = reconcile.with_outcome
+
+    def forgetful(status, turn, outcome):
+        output_pod = status.output_pod if status.stage == "task" else None
+        return with_outcome(replace(status, output_pod=output_pod), turn, outcome)
+
+    monkeypatch.setattr(reconcile, "with_outcome", forgetful)
+    with pytest.raises(AssertionError, match=r"no machine has its newest output|not collected"):
+        simulate(SEEDS)
+
+
+def test_it_catches_an_outcome_that_is_stored_only_after_the_copy(monkeypatch):
+    def stored_late(spec, status, *rest):
+        if status.outcome and status.phase in ("stopping", "collecting"):
+            record = replace(status.record, state="running", ended=None)
+            status = replace(status, phase="running", outcome=None, record=record)
+        return StoredRun(spec, status, *rest)
+
+    monkeypatch.setattr(lease, "StoredRun", stored_late)
+    with pytest.raises(AssertionError, match=r"The outcome changed|faults cost \d+ restarts"):
+        simulate(SEEDS)
+
+
+def test_it_catches_a_restart_that_does_not_fence_a_silent_pod(monkeypatch):
+    restart = reconcile.restart
+    monkeypatch.setattr(reconcile, "restart", lambda *args: replace(restart(*args), port_shift=0))
+    with pytest.raises(AssertionError, match="both run"):
+        simulate(SEEDS)
