@@ -1,116 +1,57 @@
-"""Injects seeded random faults into MNIST runs on the cluster of scripts/lab, and prints a table.
+"""Injects seeded random faults into runs on the cluster of scripts/lab, and prints two tables.
 
-It fails unless every run reaches its last step with normal accuracy and leaves nothing behind.
+It fails unless every run ends as it should, with nothing lost, trained twice or left behind.
 """
 
 import argparse
 import itertools
 import random
-import re
-import statistics
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
-from harness import lab
-from harness.command import Command
-from harness.faults import NODE_FAULTS, POD_FAULTS
-from harness.space import Space
+from chaos_cases import outcomes, training
 
-FAULTS = POD_FAULTS | NODE_FAULTS
-TASKS = ("ps-0", "ps-1", "worker-0", "worker-1")
+KINDS = [*training.FAULTS, *outcomes.KINDS]
 FAULTS_PER_RUN = 4
-NORMAL_ACCURACY = 0.91  # an undisturbed run on the bundled sample gives 0.93 to 0.95
-STEP = r"global step: (\d+)"
-
-
-class Outcome(NamedTuple):
-    kind: str
-    noticed_after: float
-    training_after: float
-    work_lost: float
-    """Seconds of training between the checkpoint that the run went on from, and the fault."""
 
 
 def shuffled_kinds(dice: random.Random) -> Iterator[str]:
     """Every kind once, before any comes again."""
     while True:
-        yield from dice.sample(list(FAULTS), len(FAULTS))
+        yield from dice.sample(KINDS, len(KINDS))
 
 
-def await_step(run: Command, step: int, since: float) -> None:
-    while int(re.findall(STEP, (line := run.expect(STEP, since)).text)[0]) < step:
-        since = line.at
+def disturb_outcomes(kinds: list[str], dice: random.Random) -> None:
+    seeds = [dice.getrandbits(32) for _ in kinds]
+    with ThreadPoolExecutor(3) as pool:  # these mostly wait, and harm no node
+        list(pool.map(outcomes.disturbed_run, kinds, seeds))
+    print("| Fault | Count |\n|---|---|")
+    for kind in outcomes.KINDS:
+        print(f"| {kind} | {kinds.count(kind)} |")
+    print(flush=True)
 
 
-def inject(space: Space, run: Command, kind: str, task: str, since: float) -> tuple[Outcome, float]:
-    """The outcome, and when training began again."""
-    with FAULTS[kind](space, task) as struck:
-        noticed = run.expect("Restarting from the last checkpoint", struck).at
-        started = run.expect("Starting the tasks", noticed).at
-        training = run.expect(STEP, started).at
-        run.expect(r"\[worker-0\].*" + STEP, started)
-    saved = run.expect(STEP, since).at
-    for line in run.find("Resumed from", started):
-        earlier = run.find(rf"Saved the checkpoint of step {line.text.split()[-1]}$")
-        saved = max([saved, *(each.at for each in earlier if each.at < started)])
-    return Outcome(kind, noticed - struck, training - struck, max(0, struck - saved)), started
-
-
-def disturbed_run(kinds: Sequence[str], is_sync: bool, steps: int, seed: int) -> list[Outcome]:
-    dice, outcomes, since = random.Random(seed), [], 0.0
-    with tempfile.TemporaryDirectory() as folder, Space(lab.KUBECONFIG, Path(folder)) as space:
-        run = space.start(
-            *("up", "--rm", "--json", "--image", lab.image("current")),
-            *("--max-restarts", len(kinds), "--", "--train_steps", steps),
-            *("--learning_rate", 0.003, f"--sync_replicas={is_sync}"),
-        )
-        # The last third is left alone, so that a fault cannot come after the end.
-        moments = sorted(dice.sample(range(1, steps * 2 // 3), len(kinds)))
-        for kind, step in zip(kinds, moments, strict=True):
-            await_step(run, step, since)
-            outcome, since = inject(space, run, kind, dice.choice(TASKS), since)
-            outcomes.append(outcome)
-        record = run.finish(patience=900).json
-        metrics, left = record["metrics"], space.leftovers()
-    print(f"{'sync' if is_sync else 'async'}, {', '.join(kinds)}: {metrics['test_accuracy']:.1%}")
-    if metrics["global_step"] != steps or metrics["test_accuracy"] < NORMAL_ACCURACY or left:
-        raise SystemExit(f"The run ended with {metrics}, and left {left}.")
-    if record["restarts"] != len(kinds):
-        raise SystemExit(f"{len(kinds)} faults caused these restarts: {record['restart_causes']}")
-    return outcomes
-
-
-def print_table(outcomes: Sequence[Outcome]) -> None:
-    print("\n| Fault | Count | Noticed after | Training again after | Work lost |")
-    print("|---|---|---|---|---|")
-    for kind in FAULTS:
-        if times := [outcome[1:] for outcome in outcomes if outcome.kind == kind]:
-            cells = [
-                f"{statistics.median(column):.1f} s ({max(column):.1f})"
-                for column in zip(*times, strict=True)
-            ]
-            print(f"| {kind} | {len(times)} | {' | '.join(cells)} |")
-    print("\nEach time is the median, with the worst in brackets.")
+def disturb_training(kinds: list[str], steps: int, dice: random.Random) -> None:
+    runs = min(len(kinds), max(2, -(-len(kinds) // FAULTS_PER_RUN)))
+    results: list[training.Outcome] = []
+    for number in range(runs):
+        own = kinds[number * len(kinds) // runs : (number + 1) * len(kinds) // runs]
+        results += training.disturbed_run(own, number % 2 == 1, steps, dice.getrandbits(32))
+    training.print_table(results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=32)
-    parser.add_argument("--steps", type=int, default=3000, help="the length of each run")
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=3000, help="the length of each MNIST run")
     parser.add_argument("--seed", type=int, default=1)
     flags = parser.parse_args()
     dice, began = random.Random(flags.seed), time.monotonic()
     kinds = list(itertools.islice(shuffled_kinds(dice), flags.faults))
-    runs = max(2, -(-flags.faults // FAULTS_PER_RUN))
-    outcomes: list[Outcome] = []
-    for number in range(runs):
-        own = kinds[number * len(kinds) // runs : (number + 1) * len(kinds) // runs]
-        outcomes += disturbed_run(own, number % 2 == 1, flags.steps, dice.getrandbits(32))
-    print_table(outcomes)
-    print(f"{len(outcomes)} faults in {runs} runs, in {time.monotonic() - began:.0f} s.")
+    disturb_outcomes([kind for kind in kinds if kind in outcomes.KINDS], dice)
+    disturb_training([kind for kind in kinds if kind in training.FAULTS], flags.steps, dice)
+    print(f"{len(kinds)} faults in {time.monotonic() - began:.0f} s.")
 
 
 if __name__ == "__main__":

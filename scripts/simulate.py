@@ -1,6 +1,6 @@
 """Runs seeded schedules of faults against the real controller, on virtual time.
 
-It fails at the first broken promise, and prints that schedule. `--first N --schedules 1` repeats it.
+It stops at the first broken promise, and prints that schedule. `--first N` begins with it.
 """
 
 import argparse

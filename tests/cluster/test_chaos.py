@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from chaos import KINDS
 from harness.command import Command
-from harness.faults import NODE_FAULTS, POD_FAULTS
 from support import ROOT
 from support.clusters import need_lab
 
@@ -13,6 +13,6 @@ from support.clusters import need_lab
 @pytest.mark.alone
 def test_training_survives_a_random_fault_of_every_kind(admin_kubeconfig):
     need_lab()
-    chaos = [sys.executable, ROOT / "scripts/chaos.py", "--faults", 6, "--steps", 2100]
+    chaos = [sys.executable, ROOT / "scripts/chaos.py", "--faults", len(KINDS), "--steps", 2100]
     table = Command(chaos, ROOT, {}).finish(patience=850).stdout
-    assert all(f"| {kind} | 1 |" in table for kind in POD_FAULTS | NODE_FAULTS)
+    assert all(f"| {kind} | 1 |" in table for kind in KINDS)

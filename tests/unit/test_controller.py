@@ -1,4 +1,4 @@
-"""Single stories on the simulation's virtual time, where a real cluster would only be waited for."""
+"""Single stories on virtual time, for what would only be a long wait on a real cluster."""
 
 import random
 

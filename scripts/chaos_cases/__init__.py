@@ -1,0 +1,1 @@
+"""The faults of scripts/chaos.py, and what each must leave intact."""
