@@ -39,6 +39,8 @@ class Transfer:
 
 @dataclass(frozen=True)
 class TaskRow:
+    """One line of the table of tasks."""
+
     task: str
     pod: str
     ip: str
@@ -62,6 +64,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Progress:
+    """The global step, as read from the logs, for a progress bar."""
+
     step: int
     total: int | None
     loss: float | None

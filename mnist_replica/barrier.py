@@ -28,6 +28,8 @@ class SharedQueue:
 
 
 class Barrier:
+    """The chief calls `open` and `close`. Each other worker calls `join` and `leave`."""
+
     def __init__(self, task: Task) -> None:
         self._others = range(len(task.replicas) - 1)
         self._ready, self._go, self._done = (

@@ -8,6 +8,8 @@ from mnist_replica.data import PIXELS, Array, Dataset
 
 
 class Examples(NamedTuple):
+    """Images with their labels, as arrays that the model can be fed."""
+
     images: Any
     labels: Any
 
@@ -16,6 +18,8 @@ class Examples(NamedTuple):
 
 
 class Splits(NamedTuple):
+    """Keeps the examples that judge the model apart from those that train it."""
+
     train: Examples
     validation: Examples
     test: Examples

@@ -16,6 +16,8 @@ from mnist_replica.tf1 import tf
 
 
 class Chief:
+    """The extra part of worker 0's graph, so that the training loop is the same for all."""
+
     def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
         self._flags, self._model = flags, model
         self._folder = os.path.abspath(flags.train_dir or tempfile.mkdtemp(prefix="mnist-"))

@@ -50,6 +50,8 @@ UNREADABLE = (OSError, EOFError, ValueError, SyntaxError, struct.error, zlib.err
 
 
 class DataError(Exception):
+    """Carries a remedy too, which the launcher shows before any pod is made."""
+
     def __init__(self, message: str, remedy: str = "Download or copy the data again.") -> None:
         super().__init__(message)
         self.remedy = remedy
@@ -71,6 +73,8 @@ class Array(NamedTuple):
 
 
 class Dataset(NamedTuple):
+    """The checked bytes of a data set. The launcher reads them without NumPy."""
+
     train_images: Array
     train_labels: Array
     test_images: Array

@@ -20,6 +20,8 @@ SWITCHES = {
 
 
 class Task(NamedTuple):
+    """Which task this process is, from either the classic flags or TF_CONFIG."""
+
     cluster: Dict[str, List[str]]
     job: str
     number: int

@@ -27,6 +27,8 @@ def predict(images: Any, weights: Tensors) -> Any:
 
 
 class Model:
+    """The graph's inputs and outputs, by name, for the training loop and the chief."""
+
     def __init__(self, hidden_units: int, seed: int, is_packed: bool = False) -> None:
         self.global_step = make_variable("global_step", tf.constant(0, tf.int64), trainable=False)
         initial = initial_weights(hidden_units, seed)

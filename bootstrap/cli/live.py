@@ -33,6 +33,8 @@ STATE_STYLES = {"running": "cyan", "succeeded": "green", "ready": "dim", "stoppe
 
 
 class LiveView:
+    """A listener that keeps the latest state, so that rich can redraw it in place."""
+
     def __init__(self, console: Console, explain: bool) -> None:
         self._console, self._explain = console, explain
         self._phase: Phase | None = None

@@ -34,6 +34,8 @@ COMMANDS = {
 
 
 class LazyGroup(click.Group):
+    """Imports a command only when it is called, which keeps --help quick."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

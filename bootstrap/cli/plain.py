@@ -37,6 +37,8 @@ def explanation_lines(explanation: Explanation) -> list[str]:
 
 @dataclass
 class PlainView:
+    """A listener that prints only what is news, because a pipe cannot be redrawn."""
+
     stream: TextIO
     explain: bool = False
     _seen: dict[str, TaskRow] = field(default_factory=dict)

@@ -14,6 +14,8 @@ from bootstrap.plan.settings.sources import load_settings
 
 
 class Terminal:
+    """Chooses the stream and the view once, so that no command has to."""
+
     def __init__(self, is_json: bool = False, explain: bool = False) -> None:
         self.is_json, self._explain = is_json, explain
         self._stream = sys.stderr if is_json else sys.stdout

@@ -15,6 +15,8 @@ SelfType = TypeVar("SelfType", bound="Channels")
 
 
 class Channels:
+    """One websocket to a pod. Any way in which it fails becomes StreamBroken."""
+
     def __init__(self, socket: websocket.WebSocket, pod: str) -> None:
         self._socket, self.pod = socket, pod
         self._closing = threading.Lock()

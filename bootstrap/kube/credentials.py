@@ -38,6 +38,8 @@ class Trust(NamedTuple):
 
 
 class Credentials:
+    """A loaded kubeconfig, in the forms that requests and websockets each need."""
+
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._settings = client.Configuration()
         self._lock = threading.Lock()

@@ -33,6 +33,8 @@ class Unreachable(ClusterError):
 
 
 class Refused(ClusterError):
+    """The API server answered no. The status tells a caller whether to try again."""
+
     def __init__(self, status: int, body: bytes) -> None:
         try:
             words = str(json.loads(body)["message"])

@@ -17,6 +17,8 @@ V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 
 
 class Exec(Channels):
+    """The streams of one command, and its exit code if the server sends one."""
+
     def __init__(
         self,
         api: Api,

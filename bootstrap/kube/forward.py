@@ -17,6 +17,8 @@ PORT_BYTES = 2  # each channel opens with the port's number
 
 
 class Listener(socketserver.ThreadingTCPServer):
+    """The port on this machine. Kubernetes itself offers only single connections."""
+
     daemon_threads = True
     allow_reuse_address = True
     request_queue_size = 64
@@ -40,6 +42,8 @@ def forward(listener: Listener, api: Api, find_pod: Callable[[], str], port: int
     """The pod is found anew for each connection, so the forward outlives it."""
 
     class Handler(socketserver.BaseRequestHandler):
+        """Gives each connection its own port-forward."""
+
         def handle(self) -> None:
             with contextlib.suppress(ClusterError, OSError):  # the browser shows it, and retries
                 relay(self.request, api, find_pod(), port)

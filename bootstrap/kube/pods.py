@@ -7,6 +7,8 @@ from bootstrap.plan.names import COMPONENT, CONTAINER, TASK_LABEL, TEMPLATE_HASH
 
 @dataclass(frozen=True)
 class Pod:
+    """Names the few facts that we need, so that no caller digs in the raw object."""
+
     raw: Json
 
     @property

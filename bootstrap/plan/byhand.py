@@ -10,6 +10,8 @@ from bootstrap.plan.names import COMPONENT, INSTANCE, TASK_LABEL, WORK_DIR
 
 @dataclass(frozen=True)
 class Commands:
+    """Holds the namespace and the name that every explained command needs."""
+
     namespace: str
     name: str
 

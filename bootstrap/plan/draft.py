@@ -10,6 +10,8 @@ from bootstrap.plan.templates import blank_template
 
 @dataclass(frozen=True)
 class RoleDraft:
+    """One role as the file or the defaults give it, before the settings change it."""
+
     replicas: int
     template: Json
     port: int = PORT
@@ -39,6 +41,8 @@ class BoardDraft:
 
 @dataclass(frozen=True)
 class Draft:
+    """What flags and TFJob files both become, so that planning has a single input."""
+
     roles: dict[str, RoleDraft]
     settings: dict[str, Any] = field(default_factory=dict)
     """Values for settings that the user leaves unset."""

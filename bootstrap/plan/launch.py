@@ -37,6 +37,8 @@ def pod_folders(job: Job, run_id: str) -> Folders:
 
 @dataclass(frozen=True)
 class Launch:
+    """One process to start, in a form that a pod and this machine can both run."""
+
     argv: list[str]
     env: dict[str, str] = field(repr=False)
     train_dir: str
@@ -49,6 +51,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Launcher:
+    """Makes each task's `Launch`, once the addresses of all tasks are known."""
+
     job: Job
     folders: Folders
     addresses: Mapping[str, str]

@@ -101,6 +101,8 @@ def to_yaml(objects: list[Json]) -> str:
     import yaml
 
     class Dumper(yaml.SafeDumper):
+        """Writes no YAML aliases, which make a manifest hard to read."""
+
         def ignore_aliases(self, data: object) -> bool:
             return True
 

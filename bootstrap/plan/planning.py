@@ -23,6 +23,8 @@ SHELL_OPERATORS = {"&&", "||", "|", ">", ">>", "<", "2>&1"}
 
 @dataclass(frozen=True)
 class Plan:
+    """The pods to make, with what they were made from, for planning the job."""
+
     settings: Settings
     """The user's, completed with what the TFJob file says."""
     draft: Draft

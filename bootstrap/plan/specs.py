@@ -16,6 +16,8 @@ Success = Literal["chief", "workers", "workers-or-grace"]
 
 @dataclass(frozen=True)
 class Role:
+    """The pods of one role, which become one Deployment and one Service."""
+
     replicas: int
     template: Json
     port: int = PORT
@@ -30,6 +32,8 @@ class App(Role):
 
 @dataclass(frozen=True)
 class Cluster:
+    """All that decides which objects exist, and so whether pods can be reused."""
+
     name: str
     roles: dict[str, Role]
     claim: tuple[str, str] | None = None

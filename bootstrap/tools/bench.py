@@ -13,6 +13,8 @@ from bootstrap.verbs.up import up
 
 @dataclass(frozen=True)
 class Measurement:
+    """The speed at one number of workers."""
+
     workers: int
     images_per_second: float
     speed_up: float

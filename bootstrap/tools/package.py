@@ -29,6 +29,8 @@ CHECK_SECONDS, BUILD_SECONDS = 20, 30 * 60
 
 @dataclass(frozen=True)
 class Package:
+    """What was built or written, for the command to report."""
+
     tag: str
     run: str
     model_name: str

@@ -31,6 +31,8 @@ def variable(task: str) -> str:
 
 
 class Procedure:
+    """Writes the by-hand script from the same plan that `up` uses."""
+
     def __init__(self, plan: Plan, job: Job) -> None:
         self._settings, self._name, self._job = plan.settings, plan.cluster.name, job
         self._layout = layout_of(plan.cluster)

@@ -20,6 +20,8 @@ STEP = r"global step: (\d+)"
 
 
 class Outcome(NamedTuple):
+    """What one fault cost, in seconds."""
+
     kind: str
     noticed_after: float
     training_after: float

@@ -17,12 +17,16 @@ PATIENCE = 300
 
 
 class Line(NamedTuple):
+    """A line of output, with its time for the measurements."""
+
     at: float
     text: str
     is_stdout: bool
 
 
 class Command:
+    """Reads both streams all the time, so a test can wait for a line while it runs."""
+
     def __init__(self, argv: Sequence[object], cwd: Path, env: Mapping[str, str]) -> None:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BOOTSTRAP_")}
         self.lines: list[Line] = []

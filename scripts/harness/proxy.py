@@ -25,6 +25,8 @@ EXPIRED_WATCH = reply(200, {"type": "ERROR", "object": {"code": 410, "reason": "
 
 
 class Proxy(socketserver.ThreadingTCPServer):
+    """Rewrites the user's kubeconfig to point at itself."""
+
     daemon_threads, request_queue_size = True, 256
 
     def __init__(self, space: Space) -> None:
@@ -52,6 +54,8 @@ class Proxy(socketserver.ThreadingTCPServer):
 
 
 class Relay(socketserver.BaseRequestHandler):
+    """One connection through the proxy."""
+
     server: Proxy
 
     def handle(self) -> None:

@@ -22,6 +22,8 @@ def kubectl(kubeconfig: Path, *words: str, stdin: str | None = None) -> str:
 
 
 class Space:
+    """Keeps tests apart, and gives them no more rights than a user has."""
+
     def __init__(self, admin_kubeconfig: Path, folder: Path) -> None:
         self.admin_kubeconfig, self.folder = admin_kubeconfig, folder
         self.namespace = f"test-{secrets.token_hex(4)}"

@@ -18,6 +18,8 @@ class Violation(BaseException):
 
 @dataclass
 class Process:
+    """One stage of one attempt in a pod."""
+
     attempt: int
     stage: str
     port: int
@@ -29,6 +31,8 @@ class Process:
 
 @dataclass
 class Pod:
+    """A pod's true state, including its files, which the controller cannot see."""
+
     uid: str
     task: str
     node: int
@@ -51,6 +55,8 @@ class Pod:
 
 @dataclass
 class Trainer:
+    """The habits of the user's program, which differ from schedule to schedule."""
+
     steps: int
     exit_code: int
     crashes_without_ps: bool

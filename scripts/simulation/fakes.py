@@ -59,6 +59,8 @@ class Link:
 
 
 class Store:
+    """Compare-and-swap, as the ConfigMap gives it."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
 

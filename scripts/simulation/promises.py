@@ -10,6 +10,8 @@ REPORT_SECONDS = 4  # a stop may be decided on a report that is this old
 
 
 class Promises:
+    """Is told of each write and action, and raises a Violation at once."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._outcome: Outcome | None = None

@@ -31,6 +31,8 @@ def random_spec(dice: random.Random) -> RunSpec:
 
 
 class Schedule:
+    """All of its chance comes from one seed, so a failure can be repeated."""
+
     def __init__(self, seed: int) -> None:
         dice = self._dice = random.Random(seed)
         self._spec = random_spec(dice)

@@ -27,6 +27,8 @@ class Thread:
 
 
 class Supervisor:
+    """Stands in for run/supervisor.py: the schedule decides when each part runs."""
+
     def __init__(self, link: fakes.Link, folder: fakes.Folder, detaches: bool = False) -> None:
         self.link, self._folder, self._detaches = link, folder, detaches
         self._store, self._hosts = fakes.Store(link), fakes.Hosts(link)

@@ -1,3 +1,5 @@
+"""`bench`: its options, and its table of sizes."""
+
 from dataclasses import asdict
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""`completion`, which hands over click's script for the user's shell."""
+
 import click
 from click.shell_completion import get_completion_class
 

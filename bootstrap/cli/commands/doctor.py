@@ -1,3 +1,5 @@
+"""`doctor`: prints each check, and turns a failed one into an exit code."""
+
 from dataclasses import asdict
 from typing import Any
 

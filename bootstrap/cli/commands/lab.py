@@ -1,3 +1,5 @@
+"""`lab` and its subcommands, which only an instructor uses."""
+
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple

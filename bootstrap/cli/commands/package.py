@@ -1,3 +1,5 @@
+"""`package`: its options, and what to type next."""
+
 import os
 from dataclasses import asdict
 from typing import Any

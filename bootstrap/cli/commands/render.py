@@ -1,3 +1,5 @@
+"""`render`, for those who want to read or apply the manifests themselves."""
+
 import sys
 from typing import Any
 

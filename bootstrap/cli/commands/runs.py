@@ -1,3 +1,5 @@
+"""`runs`: the table that compares run folders."""
+
 from typing import Any
 
 import click

@@ -20,6 +20,8 @@ AUTOSCALING = "On a cluster that adds nodes by itself, wait for them with --star
 
 @dataclass(frozen=True)
 class Obstacle:
+    """A reason why a pod does not start. It becomes an error only if it lasts."""
+
     message: str
     remedy: str
     timeout: float = 0

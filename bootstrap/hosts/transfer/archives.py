@@ -69,6 +69,8 @@ def content_of(file: File) -> Iterator[bytes]:
 
 
 class ChunkReader(io.RawIOBase):
+    """Lets tarfile read a stream that arrives in chunks."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._pending = chunks, memoryview(b"")
 

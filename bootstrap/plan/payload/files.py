@@ -13,6 +13,8 @@ HASHED_UP_TO = 2**20  # a larger file is known by its path, size and time, which
 
 @dataclass(frozen=True)
 class File:
+    """A file as it was scanned, so that a later edit can be noticed."""
+
     path: Path
     size: int
     mtime: int
@@ -34,6 +36,8 @@ class File:
 
 @dataclass(frozen=True)
 class Payload:
+    """All files to upload. The digest lets a supervisor find them again in a pod."""
+
     files: dict[str, File]
 
     @cached_property

@@ -12,6 +12,8 @@ from bootstrap.plan.settings import values
 
 
 class Option(NamedTuple):
+    """How one setting is parsed and shown, so that it is described only once."""
+
     group: str
     parse: Callable[[str], Any]
     metavar: str

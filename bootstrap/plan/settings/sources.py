@@ -18,6 +18,8 @@ MAX_TEXT_BYTES = 2**20
 
 
 class Given(NamedTuple):
+    """A value and where it came from, so that an error can name the place."""
+
     value: Any
     source: str
 

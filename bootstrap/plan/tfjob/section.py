@@ -18,6 +18,8 @@ def folded(key: str) -> str:
 
 
 class Section:
+    """A part of the file that knows its path and its unread keys, for precise warnings."""
+
     def __init__(self, content: Any, file: str, place: str, on_event: Listener) -> None:
         self._file, self.place, self._on_event = file, place, on_event
         if not isinstance(content, dict):

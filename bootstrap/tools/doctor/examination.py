@@ -79,6 +79,8 @@ class Unseen(Exception):
 
 @dataclass
 class Examination:
+    """The checks that need the cluster, which share one plan and one connection."""
+
     remote: Remote
     plan: Plan
     job: Job

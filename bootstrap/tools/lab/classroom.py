@@ -35,6 +35,8 @@ DELETE_SECONDS = 180
 
 @dataclass(frozen=True)
 class Standing:
+    """One student's runs, or why they cannot be read."""
+
     student: str
     namespace: str
     clusters: list[Record]

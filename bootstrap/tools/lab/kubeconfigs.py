@@ -24,6 +24,8 @@ SHORTEST_SECONDS = 600  # the API server issues no shorter token
 
 @dataclass(frozen=True)
 class Seat:
+    """What an instructor hands to one student."""
+
     student: str
     namespace: str
     kubeconfig: str
