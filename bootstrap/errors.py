@@ -32,9 +32,9 @@ class Terminated(KeyboardInterrupt):
 
 
 def refuse_all(problems: list[InputError]) -> None:
-    """Raise every problem at once, so that the user mends them in one go."""
+    """Raise every problem at once, so that the user fixes them in one go."""
     if len(problems) == 1:
         raise problems[0]
     if problems:
         listed = "".join(f"\n  - {problem}" for problem in problems)
-        raise InputError(f"{len(problems)} things are wrong:{listed}", "Mend them and try again.")
+        raise InputError(f"{len(problems)} things are wrong:{listed}", "Fix them and try again.")

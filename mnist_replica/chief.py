@@ -42,7 +42,7 @@ class Chief:
         step = int(session.run(self._model.global_step))
         print(f"Resumed from the checkpoint of step {step}", flush=True)
         if step >= self._flags.train_steps:
-            print("No step is left to take: --train_steps is the total, so raise it to go on")
+            print("No step is left to take: --train_steps is the total, so raise it to continue")
         return step
 
     def _check_fit(self, checkpoint: str) -> None:
@@ -50,8 +50,8 @@ class Chief:
         for variable in tf.trainable_variables():
             if saved.get(variable.op.name) != variable.shape.as_list():
                 sys.exit(
-                    f"{checkpoint} is of another model: it has no {variable.op.name} of shape "
-                    f"{variable.shape.as_list()}. Use the flags that made it, or start afresh."
+                    f"{checkpoint} belongs to another model: it has no {variable.op.name} of shape "
+                    f"{variable.shape.as_list()}. Use the flags that made it, or start a new run."
                 )
 
     def record(self, step: int, **scalars: float) -> None:

@@ -28,7 +28,7 @@ class Command(click.Command):
             ctx.fail(f"{error.format_message()} {AFTER_DASHES}")
         if len(ctx.params.get("args") or ()) > len(passed_on) and not ctx.resilient_parsing:
             stray = ctx.params["args"][0]
-            ctx.fail(f"{stray!r} is no option. Name a script with --script. {AFTER_DASHES}")
+            ctx.fail(f"{stray!r} is not an option. Name a script with --script. {AFTER_DASHES}")
         return rest
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

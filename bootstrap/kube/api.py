@@ -183,7 +183,7 @@ class Api:
             body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
             headers={"Content-Type": content_type, **self._credentials.headers()},
             timeout=urllib3.Timeout(
-                connect=CONNECT_SECONDS, read=READ_SECONDS + WATCH_SECONDS * is_stream
+                connect=CONNECT_SECONDS, read=READ_SECONDS + (WATCH_SECONDS if is_stream else 0)
             ),
             retries=False,
             preload_content=not is_stream,

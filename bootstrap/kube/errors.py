@@ -16,12 +16,12 @@ REMEDIES = {
     r"usage per (Container|Pod)|limit to request ratio|must be less than or equal to \w+ limit": (
         "Keep --cpu, --memory, --ps-cpu and --ps-memory within the namespace's LimitRange."
     ),
-    r"violates PodSecurity": "Drop --run-as-root, or whatever in the TFJob file asks for more "
+    r"violates PodSecurity": "Remove --run-as-root, or whatever in the TFJob file asks for more "
     "rights, or use a namespace whose Pod Security level allows it.",
-    r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or drop it.",
-    r"service ?account \S+ not found": "Create that ServiceAccount, or drop it from the file.",
-    r"field not declared in schema|unknown field": "Mend that field in the TFJob file.",
-    MISSING_RIGHT: "You lack the right to {0} {1}. Check that the "
+    r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or remove it.",
+    r"service ?account \S+ not found": "Create that ServiceAccount, or remove it from the file.",
+    r"field not declared in schema|unknown field": "Fix that field in the TFJob file.",
+    MISSING_RIGHT: "You do not have the right to {0} {1}. Check that the "
     "namespace exists and is yours (-n), or ask for the `edit` role in it.",
     r"Unauthorized": "The credentials have expired or are wrong: log in again, or ask for a new "
     "kubeconfig.",
@@ -49,7 +49,7 @@ class StreamBroken(ClusterError):
     """An exec or a port-forward could not start, or was cut. The pod may be gone."""
 
     def __init__(self, message: str, is_silence: bool = False) -> None:
-        super().__init__(message, "`bootstrap status` shows how the pods are.")
+        super().__init__(message, "`bootstrap status` shows the state of the pods.")
         self.is_silence = is_silence
         """Nothing came for too long, or ever."""
 

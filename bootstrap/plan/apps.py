@@ -64,6 +64,6 @@ def warn_if_exposed(service_type: str, on_event: Listener) -> None:
     if service_type != "ClusterIP":
         on_event(
             Notice(
-                f"TensorBoard has no login: whoever can reach this {service_type} sees your runs."
+                f"TensorBoard has no login: anyone who reaches this {service_type} sees your runs."
             )
         )

@@ -28,7 +28,7 @@ class Commands:
 
     def discover(self) -> Explanation:
         return Explanation(
-            "The pods idle. Once they all run, their IPs make up the host lists.",
+            "The pods are idle. When they all run, their IPs form the host lists.",
             self._kubectl("get", "pods", "-l", f"{INSTANCE}={self.name}", "-o", "wide"),
         )
 

@@ -108,10 +108,10 @@ class RunFolder:
             stored = json.loads((self.path / "run.json").read_text(encoding="utf-8-sig"))
             record = Record.from_json(stored)
             if not (isinstance(record.metrics, dict) and isinstance(record.settings, dict)):
-                raise ValueError("its metrics or settings are no JSON object")
+                raise ValueError("its metrics or settings are not a JSON object")
             _ = record.seconds
         except (OSError, ValueError, KeyError, TypeError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"Cannot read the run in {self.path}: {cause}.",
                 "`bootstrap runs` lists the others.",

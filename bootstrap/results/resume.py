@@ -74,8 +74,8 @@ def inherit_output(earlier: Record, folder: RunFolder) -> None:
     source = RunFolder(Path(earlier.dir)).output
     if not earlier.collected and not any(source.glob("*")):
         raise InputError(
-            f"The output of the run {earlier.id} never came to {earlier.dir}.",
-            "Resume it from the folder where it was collected, or start afresh without --resume.",
+            f"The output of the run {earlier.id} was never copied to {earlier.dir}.",
+            "Resume it where it was collected, or start a new run without --resume.",
         )
     try:
         if source.is_dir():

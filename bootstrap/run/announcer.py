@@ -55,7 +55,11 @@ class Announcer:
 
     def set_offline(self, is_offline: bool) -> None:
         if is_offline and not self._is_offline:
-            self._on_event(Notice("The API server does not answer. Waiting; the tasks go on."))
+            self._on_event(
+                Notice(
+                    "The API server does not answer. Waiting for it. This does not stop the tasks."
+                )
+            )
         if self._is_offline and not is_offline:
             self._on_event(Notice("The API server is back."))
         self._is_offline = is_offline

@@ -83,7 +83,7 @@ class ClusterStore:
         except (ValueError, KeyError, TypeError) as error:
             raise ClusterError(
                 f"Cannot read the run in the ConfigMap {self._name}: {error}.",
-                "Upgrade bootstrap, or give up the run with `bootstrap down --force`.",
+                "Upgrade bootstrap, or discard the run with `bootstrap down --force`.",
             ) from None
 
     def write(self, run: StoredRun) -> StoredRun:

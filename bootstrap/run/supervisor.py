@@ -87,5 +87,5 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
 def still_in_pod(lost: HostLost) -> RunWarning:
     return RunWarning(
         message=f"The results are not collected yet ({lost.message}).",
-        remedy="Try again with `bootstrap attach`, or give them up with `bootstrap down --force`.",
+        remedy="Try again with `bootstrap attach`, or discard them with `bootstrap down --force`.",
     )

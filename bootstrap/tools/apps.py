@@ -48,7 +48,7 @@ def notebook(
     if not settings.volume:
         on_event(Notice("With no --volume, the notebooks are lost when this pod is deleted."))
     if kind != "ClusterIP":
-        on_event(Notice(f"This {kind} has no TLS: the token crosses the network in the clear."))
+        on_event(Notice(f"This {kind} has no TLS: the token is sent without encryption."))
     secret = header("v1", "Secret", f"{remote.name}-notebook", labels(remote.name, "notebook"))
     found = remote.api.get("Secret", secret["metadata"]["name"])
     stored = (found or {}).get("data", {}).get("token", "")

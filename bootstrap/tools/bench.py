@@ -33,7 +33,7 @@ def bench(
         raise InputError("--workers needs sizes of 1 or more.", "Give a list such as 1,2,4.")
     for name in "detach", "no_run", "resume":
         if getattr(settings, name):
-            raise InputError(f"A benchmark cannot use {flag_of(name)}.", "Drop it.")
+            raise InputError(f"A benchmark cannot use {flag_of(name)}.", "Remove it.")
     prefix = (settings.label or "bench")[:55]
     jobs = [
         checked(
@@ -66,7 +66,7 @@ def rate_of(record: Record, size: int) -> float:
     if not isinstance(rate, int | float) or rate <= 0:
         raise BootstrapError(
             f"The run {record.id} did not report its speed.",
-            'Have the chief write {"images_per_second": N}, for all workers together, '
+            'Make the chief write {"images_per_second": N}, for all workers together, '
             "to $TRAIN_DIR/metrics.json.",
         )
     return float(rate)

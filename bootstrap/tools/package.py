@@ -96,7 +96,9 @@ def write_context(folder: Path, model: Path, texts: dict[str, str]) -> None:
     )
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not (is_ours or is_free) or folder.resolve().is_relative_to(model.resolve()):
-        raise InputError(f"{folder} holds other files.", "Name a new or empty folder with --out.")
+        raise InputError(
+            f"{folder} has other files in it.", "Name a new or empty folder with --out."
+        )
     shutil.rmtree(folder / "model", ignore_errors=True)
     # Checkpoints may lie beside a SavedModel, and are no part of it.
     for part in ["saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"]:
@@ -119,7 +121,7 @@ def find_builder(wanted: str | None) -> str:
         except subprocess.SubprocessError:
             continue
     raise BootstrapError(
-        f"No engine answers here: tried {wanted or ', '.join(BUILDERS)}.",
+        f"No image builder answers: tried {wanted or ', '.join(BUILDERS)}.",
         "Start one, or write the build context with --out DIR and build it elsewhere.",
     )
 

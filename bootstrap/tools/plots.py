@@ -46,7 +46,7 @@ def plot_runs(records: Sequence[Record], file: str | Path) -> None:
     if not curves:
         raise InputError(
             "None of these runs has a learning curve.",
-            "Have the trainer write a `loss` summary, or print its loss with `global step: N`.",
+            "Make the trainer write a `loss` summary, or print its loss with `global step: N`.",
         )
     with axes_for(file, xlabel="global step", ylabel="training loss") as axes:
         lines = [axes.plot(*zip(*curve, strict=True), marker=".")[0] for _, curve in curves]

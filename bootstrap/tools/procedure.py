@@ -70,7 +70,7 @@ class Procedure:
             yield f"kubectl rollout status deployment/{self._name}-{role} --timeout=30m"
 
     def _discover(self) -> Iterator[str]:
-        yield "# 2. The pods idle. Give each a task, and read its IP."
+        yield "# 2. The pods are idle. Give each a task, and read its IP."
         yield "pods() {"
         yield f'  kubectl get pods -l "{INSTANCE}={self._name},{COMPONENT}=$1" \\'
         yield f"    -o go-template='{NAMES_AND_IPS}'"
@@ -101,7 +101,7 @@ class Procedure:
     def _train(self) -> Iterator[str]:
         yield "# 4. Start the same trainer everywhere. A PS never ends by itself: stop it on exit."
         yield "stop_tasks() {"
-        yield '  echo "Stopping the tasks that still run. Their exit code, 143, is no error."'
+        yield '  echo "Stopping the tasks that still run. Their exit code, 143, is not an error."'
         yield f"  for pod in {self._pods}; do"
         stop = f"read -r pid <{PID_FILE} && rm {PID_FILE} && kill $pid"
         yield f"    kubectl exec \"$pod\" -- sh -c '{stop}' 2>/dev/null || :"

@@ -60,7 +60,7 @@ def on_volume(settings: Settings, on_event: Listener, port: int, service: str) -
         if not settings.volume:
             raise InputError(
                 "TensorBoard in the cluster reads a shared volume, and none is named.",
-                "Give --volume CLAIM:PATH, or drop --in-cluster to see the run folders here.",
+                "Give --volume CLAIM:PATH, or remove --in-cluster to see the run folders here.",
             )
         board = BoardDraft(settings.train_dir or settings.volume[0].partition(":")[2])
     board = replace(board, service_type=kind) if service else board

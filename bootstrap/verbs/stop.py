@@ -48,7 +48,7 @@ def secure_results(remote: Remote, run: StoredRun) -> StoredRun | None:
         why = record.warnings[-1]["message"] if record.warnings else ""
         raise ClusterError(
             f"Cannot collect the run {record.id}. {why}",
-            "Try again, or give up its results with `bootstrap down --force`.",
+            "Try again, or discard its results with `bootstrap down --force`.",
         )
     for warning in record.warnings:
         remote.on_event(Notice(f"The run {record.id}: {warning['message']} {warning['remedy']}"))

@@ -33,9 +33,9 @@ def failed_check(space, *words, **env):
         (["--gpus", 8], "Insufficient nvidia.com/gpu", "device plugin", None),
         (["--volume", "absent:/data"], '"absent" not found', "--create-volume", "claims"),
         (["--secret", "absent"], "no Secret absent", "create secret", "claims"),
-        (["--run-as-root"], "violates PodSecurity", "Drop --run-as-root", "admission"),
+        (["--run-as-root"], "violates PodSecurity", "Remove --run-as-root", "admission"),
         (["--runtime-class", "absent"], "RuntimeClass", "--runtime-class", "admission"),
-        (["-n", "kube-public"], "cannot get resource", "lack the right to get", "rights"),
+        (["-n", "kube-public"], "cannot get resource", "not have the right to get", "rights"),
     ],
 )
 def test_what_the_cluster_cannot_host(warm, options, cause, remedy, check):
@@ -97,7 +97,7 @@ def test_a_missing_right_to_exec_is_named(space):
     account = f"--serviceaccount={space.namespace}:user"
     space.admin("create", "rolebinding", "user", "--role=no-exec", account)
     job = python_job("--command", "true")
-    assert "lack the right to get pods/exec" in refusal(space, *job)
+    assert "not have the right to get pods/exec" in refusal(space, *job)
     assert "get pods/exec" in failed_check(space, *job)
 
 

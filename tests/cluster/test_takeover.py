@@ -44,7 +44,7 @@ def test_a_run_collected_elsewhere_is_resumed_from_its_pods_or_not_at_all(space,
     space.run("attach", cwd=elsewhere)
     assert "`bootstrap attach` collects" in space.run("status").text
     refusal = space.run("up", "--resume", "last", "--name", "other", code=2)
-    assert f"{first['id']} never came" in refusal.text
+    assert f"{first['id']} was never copied" in refusal.text
     second = space.run("up", "--json", "--resume", "last").json
     assert Path(second["dir"], "output", "steps").read_text() == "step\nstep\n"
 

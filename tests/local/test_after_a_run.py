@@ -42,7 +42,7 @@ def test_local_runs_train(trained):
 def test_resuming_as_another_model_is_explained(trained):
     words = ["--resume", trained[0]["dir"], "--", "--hidden_units=7"]
     record = run("up", "--json", *words, code=1).json
-    assert "is of another model" in log_of(record, "worker-0")
+    assert "belongs to another model" in log_of(record, "worker-0")
 
 
 def test_runs_are_compared_and_a_damaged_one_hides_no_other(trained, runs):
@@ -75,7 +75,10 @@ def test_package_writes_a_context_and_spares_other_files(runs):
     run("package", "sync", "--tag", "digits:2", "--out", "context")
     assert "COPY model /models/digits/1" in Path("context/Dockerfile").read_text()
     assert Path("context/model/saved_model.pb").exists()
-    assert "holds other files" in run("package", "last", "--tag", "a:1", "--out", runs, code=2).text
+    assert (
+        "has other files in it"
+        in run("package", "last", "--tag", "a:1", "--out", runs, code=2).text
+    )
     assert "NAME:VERSION" in run("package", "last", "--tag", "Digits", code=2).text
 
 

@@ -18,9 +18,9 @@ def test_a_roster_as_a_spreadsheet_saves_it():
     ("text", "words"),
     [
         ("a,b", "several columns"),
-        ("\n", "names no student"),
+        ("\n", "has no names in it"),
         ("a.b\nA B", "both a-b"),
-        ("数", "cannot name"),
+        ("数", "is not valid"),
     ],
 )
 def test_an_ambiguous_roster_is_refused(text, words):

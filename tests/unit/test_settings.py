@@ -64,7 +64,7 @@ def test_every_bad_setting_is_reported_at_once_and_no_secret_with_it():
     ("settings", "words"),
     [
         (Settings(ps=0), "needs a parameter server"),
-        (Settings(workers=0), "nobody to train"),
+        (Settings(workers=0), "no task would train"),
         (Settings(script="absent.py"), "is not a file"),
         (Settings(data="absent"), "does not exist"),
         (Settings(train_dir="/shared"), "not on a volume"),

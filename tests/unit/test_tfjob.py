@@ -70,9 +70,9 @@ def test_a_file_saved_on_windows_gives_the_same():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("replicas: 4", "replica: 4", "Worker.replica is no field of that place"),
+        ("replicas: 4", "replica: 4", "Worker.replica is not a valid field here"),
         ("backoffLimit: 2", "backofLimit: 2", "Did you mean backoffLimit?"),
-        ("backoffLimit: 2", "suspend: true", "runPolicy.suspend is not honoured"),
+        ("backoffLimit: 2", "suspend: true", "runPolicy.suspend is ignored"),
         ("successPolicy: AllWorkers", "enableDynamicWorker: true", "enableDynamicWorker is not"),
         ("apiVersion", "kind: Secret\nmetadata: {name: keys}\n---\napiVersion", "Secret (keys)"),
     ],
@@ -90,9 +90,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (BOMB, "expand to more than 1 MiB"),
         ("a: &a [*a]", "holds itself"),
         ("#" * 2**20 + "\n", "larger than 1 MiB"),
-        ("kind: Pod", "holds no TFJob, but Pod"),
+        ("kind: Pod", "has no TFJob, only Pod"),
         (V1.replace("  name:", "\tname:"), "not valid YAML at line 4"),
-        (V1.replace("PS:", "Server:"), "is no role"),
+        (V1.replace("PS:", "Server:"), "is not a valid role"),
         (V1.replace("PS:", "Worker:"), "given twice"),
     ],
     ids=range(7),

@@ -25,7 +25,7 @@ def keep_open(terminal: Terminal, title: str, site: Site, is_deployed: bool) -> 
         terminal.say(f"Log in with this token: {site.token}")
     if site.node_port:
         terminal.say(f"Its Service also answers on port {site.node_port} of every node.")
-    stays = " Its pod stays until `bootstrap down`." * is_deployed
+    stays = " Its pod stays until `bootstrap down`." if is_deployed else ""
     terminal.say(f"Press Ctrl-C to close it.{stays}")
     terminal.result(asdict(site))
     with contextlib.suppress(KeyboardInterrupt):
@@ -56,7 +56,7 @@ def tensorboard(in_cluster: bool, port: int, service: str, **flags: Any) -> None
 @click.option("--port", type=PORT, default=8888, help="The port here; 0 for any [8888].")
 @service_option
 def notebook(port: int, service: str, **flags: Any) -> None:
-    """Run Jupyter in the cluster, from the image's -jupyter twin, with a token and the volume.
+    """Run Jupyter in the cluster, from the image's -jupyter variant, with a token and the volume.
 
     \b
     Example:

@@ -25,6 +25,6 @@ def doctor(**flags: Any) -> int:
     failed = [check for check in checks if check.result == "failed"]
     terminal.say("", *(f"{check.name}: {check.remedy}" for check in checks if check.remedy))
     if not failed:
-        terminal.say("Nothing that can be seen from here stands in the way of `bootstrap up`.")
+        terminal.say("No problem was found for `bootstrap up`.")
     terminal.result({"ok": not failed, "checks": list(map(asdict, checks))})
     return ClusterError.exit_code if failed else 0

@@ -44,18 +44,18 @@ def students_in(flags: dict[str, Any]) -> list[str]:
 
 def show_seats(terminal: Terminal, seats: Sequence[classroom.Seat]) -> None:
     terminal.table(("STUDENT", "NAMESPACE", "KUBECONFIG", "EXPIRES"), map(astuple, seats))
-    terminal.say("Give each student their own file, to name in the variable KUBECONFIG.")
+    terminal.say("Give each student their own file. They set the variable KUBECONFIG to its path.")
     terminal.result({"students": list(map(asdict, seats))})
 
 
 @command(SETTINGS)
 @students_options
 @kubeconfig_options
-@click.option("--cpu", metavar="CORES", help=f"Each quota's [{USUAL.cpu}].")
-@click.option("--memory", metavar="SIZE", help=f"Each quota's [{USUAL.memory}].")
-@click.option("--gpus", type=int, metavar="N", help=f"Each quota's [{USUAL.gpus}].")
+@click.option("--cpu", metavar="CORES", help=f"The quota for each student [{USUAL.cpu}].")
+@click.option("--memory", metavar="SIZE", help=f"The quota for each student [{USUAL.memory}].")
+@click.option("--gpus", type=int, metavar="N", help=f"The quota for each student [{USUAL.gpus}].")
 def create(out: str, server: str | None, expires: str, **flags: Any) -> None:
-    """Make a fenced namespace and a kubeconfig for each student.
+    """Make an isolated namespace and a kubeconfig for each student.
 
     \b
     Example:
@@ -123,7 +123,7 @@ def status(**flags: Any) -> None:
 @students_options
 @click.option("--all", "everyone", is_flag=True, help="Every student.")
 def delete(everyone: bool, **flags: Any) -> None:
-    """Delete students' namespaces, with all that is in them, and end their kubeconfigs.
+    """Delete students' namespaces, with everything in them, and revoke their kubeconfigs.
 
     \b
     Example:

@@ -45,7 +45,7 @@ def status(**flags: Any) -> None:
 
 @command([*WHERE_NAMES, "json"])
 @click.argument("task", required=False)
-@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 def logs(task: str | None, follow: bool, **flags: Any) -> None:
     """Print all that a task, or every task, has printed in the last run.
 

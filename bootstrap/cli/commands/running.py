@@ -57,7 +57,7 @@ def up(**flags: Any) -> int:
 def attach(**flags: Any) -> int:
     """Follow the run to its end, collect it, and exit with its code.
 
-    While another supervisor lives, this only watches, and Ctrl-C only detaches.
+    While another supervisor is active, this only watches, and Ctrl-C only detaches.
 
     \b
     Example:

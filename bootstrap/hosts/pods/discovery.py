@@ -156,7 +156,7 @@ class Discovery:
         ):
             raise ClusterError(
                 f"The pods did not start in time: {detail}",
-                first.remedy if first else "Allow longer with --start-timeout.",
+                first.remedy if first else "Wait longer with --start-timeout.",
             )
         if detail != self._detail:
             self._detail = detail
@@ -177,7 +177,7 @@ class Discovery:
                 if role not in by_role or by_role[role]["spec"]["replicas"] != spec.replicas:
                     raise ClusterError(
                         f"Someone has deleted or scaled the Deployment {self._name}-{role}.",
-                        "Go on from the last checkpoint with `bootstrap up --resume last`.",
+                        "Continue from the last checkpoint with `bootstrap up --resume last`.",
                     )
                 if obstacle := deployment_obstacle(by_role[role]):
                     self._surveyed[role] = obstacle

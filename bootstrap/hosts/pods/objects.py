@@ -25,7 +25,8 @@ def check_names_are_free(api: Api, name: str, objects: Sequence[Json]) -> None:
 
 def name_is_taken(found: Json) -> ClusterError:
     return ClusterError(
-        f"The {found['kind']} {found['metadata']['name']} already exists, and is someone else's.",
+        f"The {found['kind']} {found['metadata']['name']} already exists, "
+        "and bootstrap did not make it for this cluster.",
         "Choose another name with --name.",
     )
 

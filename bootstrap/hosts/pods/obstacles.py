@@ -47,7 +47,7 @@ def unschedulable(pod: Pod, words: str) -> Obstacle:
     if re.search(r"persistentvolumeclaim \S+ not found", words):
         return Obstacle(message, "Make that claim, or add --create-volume SIZE.", 2)
     if "PersistentVolumeClaim" in words:
-        remedy = "Nothing provides that claim: see `kubectl describe pvc` for the reason."
+        remedy = "No volume is bound to that claim: see `kubectl describe pvc` for the reason."
         return Obstacle(message, remedy, 30, is_capacity=True)
     prefix = "--ps-" if pod.role == "ps" else "--"
     if lacking := re.search(r"Insufficient (\S+/[\w.-]*\w)", words):
@@ -56,7 +56,7 @@ def unschedulable(pod: Pod, words: str) -> Obstacle:
             "plugin, or name the nodes' resource with --gpu-resource."
         )
     elif lacking := re.search(r"Insufficient (cpu|memory)", words):
-        remedy = f"Lower {prefix}{lacking[1]} or the number of pods, or give the nodes more."
+        remedy = f"Lower {prefix}{lacking[1]} or the number of pods, or use larger nodes."
     else:
         remedy = "Check --node-selector, and the nodes' taints and readiness."
     return Obstacle(message, f"{remedy} {AUTOSCALING}", 3, is_capacity=True)
@@ -84,9 +84,13 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
         return Obstacle(f"The image {image} has no sh: {words}", remedy)
     message = f"The container {status['name']} of {pod.name} does not start: {words}"
     if "executable file not found" in words:
-        return Obstacle(message, f"The image {image} lacks that program: name one that has it.")
+        return Obstacle(
+            message, f"The image {image} does not have that program: name one that has it."
+        )
     if reason.startswith("Create"):
-        return Obstacle(message, "Make what it refers to; for root, add --run-as-root.", 2)
+        return Obstacle(
+            message, "Create the object that it names. If it needs root, add --run-as-root.", 2
+        )
     if ended.get("exitCode"):
         # 137 and 143 are kills, after which a container comes back by itself.
         message = f"{message} ({ended.get('reason')}, exit code {ended['exitCode']})"
@@ -115,7 +119,7 @@ def event_obstacle(event: Json) -> Obstacle | None:
     if event.get("reason") in ("FailedMount", "FailedAttachVolume"):
         return Obstacle(
             f"The pod {pod} cannot mount a volume: {words}",
-            "Make what it refers to. A claim for pods on several nodes must be ReadWriteMany.",
+            "Create the object that it names. A claim used on several nodes must be ReadWriteMany.",
             timeout=2 if "not found" in words else 120,
         )
     if event.get("reason") == "FailedCreatePodSandBox":

@@ -93,7 +93,9 @@ class PodFiles:
         for chunk in self._stream(*words):
             answer += chunk
             if len(answer) > MAX_ANSWER_BYTES:
-                raise ClusterError("The list of the pod's files is over 64 MiB.", "Write fewer.")
+                raise ClusterError(
+                    "The list of the pod's files is over 64 MiB.", "Write fewer files."
+                )
         return answer.decode(errors="surrogateescape")
 
     def _stream(self, *words: str) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from mnist_replica import data
 MAX_GIB = {"code": 1, "data": 2}
 MAX_FILES = 100_000
 TOO_MUCH = {
-    "code": "List what is not code in .gitignore, and keep large data on a volume (--volume).",
+    "code": "Add files that are not code to .gitignore. Keep large data on a volume (--volume).",
     "data": "Keep it on a volume: --volume CLAIM:/data --data /data.",
 }
 Files = Iterable[tuple[str, Path]]
@@ -30,7 +30,8 @@ def gather_payload(settings: Settings, on_event: Listener) -> Payload:
         raise InputError(str(error), error.remedy) from None
     except OSError as error:
         raise InputError(
-            f"Cannot read {error.filename}: {error.strerror}.", "Check that it is there, and yours."
+            f"Cannot read {error.filename}: {error.strerror}.",
+            "Check that it exists, and that you may read it.",
         ) from None
 
 

@@ -65,9 +65,7 @@ def rules_in(folder: Path) -> Rules:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         return [(folder, GitIgnoreSpec.from_lines(lines))]
     except ValueError as error:
-        raise InputError(
-            f"Cannot read {path}: {error}.", "Mend it, and save it as UTF-8."
-        ) from None
+        raise InputError(f"Cannot read {path}: {error}.", "Fix it, and save it as UTF-8.") from None
 
 
 def rules_above(root: Path) -> Rules:
@@ -79,7 +77,7 @@ def rules_above(root: Path) -> Rules:
 
 def is_ignored(path: Path, rules: Rules) -> bool:
     for folder, spec in reversed(rules):  # the nearest .gitignore that has a say decides
-        name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+        name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
         if (verdict := spec.check_file(name).include) is not None:
             return verdict
     return False

@@ -55,14 +55,14 @@ class Settings:
     workers: int | None = option(
         PODS, values.whole_number(0, values.MAX_REPLICAS), "N", "Workers [2]."
     )
-    chief: bool | None = switch(PODS, "Add a chief task; without one, worker 0 leads.", None)
+    chief: bool | None = switch(PODS, "Add a chief task; without one, worker 0 is the chief.", None)
     evaluator: bool | None = switch(PODS, "Add an evaluator task.", None)
     image: str | None = option(
         PODS, values.image, "IMAGE", "The pods' image [tensorflow/tensorflow:2.17.0]."
     )
     ps_image: str | None = option(PODS, values.image, "IMAGE", "Another image for the PS.")
     pull_secret: str | None = option(PODS, values.object_name, "NAME", "The registry's Secret.")
-    run_as_root: bool | None = switch(PODS, "For images that need root.", None)
+    run_as_root: bool | None = switch(PODS, "Run as root, for images that need it.", None)
     cpu: str | None = option(PODS, values.cpu, "CORES", "Each worker's CPU limit [none].")
     memory: str | None = option(PODS, values.size, "SIZE", "Each worker's memory limit [none].")
     ps_cpu: str | None = option(PODS, values.cpu, "CORES", "Each PS's CPU limit [none].")
@@ -96,21 +96,29 @@ class Settings:
     )
     data_mirror: str | None = option(JOB, values.url, "URL", "Download the data set from here.")
     train_dir: str | None = option(JOB, values.pod_path, "PATH", "Put TRAIN_DIR here, on a volume.")
-    prepare: str | None = option(JOB, values.command, "CMD", "Run this once, before training.")
+    prepare: str | None = option(
+        JOB, values.command, "CMD", "Run this on the chief, before training."
+    )
     env: Sequence[str] = option(JOB, values.assignment, "K=V", "Set a variable in every task.", ())
-    env_file: str | None = option(JOB, values.existing_file, "FILE", "Set this file's variables.")
-    secret: Sequence[str] = option(JOB, values.object_name, "NAME", "Set this Secret's keys.", ())
+    env_file: str | None = option(
+        JOB, values.existing_file, "FILE", "Set the variables in this file."
+    )
+    secret: Sequence[str] = option(
+        JOB, values.object_name, "NAME", "Set this Secret's keys as variables.", ()
+    )
     success: str | None = option(
-        JOB, values.one_of("chief", "workers"), "chief|workers", "Whose exit ends the run well."
+        JOB, values.one_of("chief", "workers"), "chief|workers", "Which tasks must exit with 0."
     )
     grace: float | None = option(
-        JOB, values.seconds, "TIME", "How long others may outlast the chief [30s]."
+        JOB, values.seconds, "TIME", "How long to wait for tasks after the chief [30s]."
     )
     max_restarts: int | None = option(
-        JOB, values.whole_number(0, 1000), "N", "Restarts after lost tasks [3]."
+        JOB, values.whole_number(0, 1000), "N", "The most restarts after lost tasks [3]."
     )
     retry_errors: bool | None = switch(JOB, "Restart after a trainer's own error too.", None)
-    deadline: float | None = option(JOB, values.seconds, "TIME", "Fail a run that takes longer.")
+    deadline: float | None = option(
+        JOB, values.seconds, "TIME", "Fail a run that takes longer than this."
+    )
     stall_timeout: float | None = option(
         JOB, values.seconds, "TIME", "Fail when no task prints for this long."
     )
@@ -125,12 +133,14 @@ class Settings:
     )
 
     label: str | None = option(RUN, values.label, "TEXT", "A version name for this run.")
-    resume: str | None = option(RUN, values.path, "RUN|last", "Go on from an earlier run's output.")
-    detach: bool = switch(RUN, "Return once the tasks have started.")
+    resume: str | None = option(
+        RUN, values.path, "RUN|last", "Continue from an earlier run's output."
+    )
+    detach: bool = switch(RUN, "Return when the tasks have started.")
     no_run: bool = switch(RUN, "Make the pods and upload, but start nothing.")
-    rm: bool | None = switch(RUN, "Delete the cluster once the results are here.", None)
+    rm: bool | None = switch(RUN, "Delete the cluster when the results are collected.", None)
     explain: bool = switch(RUN, "Show the kubectl command for each step.")
-    json: bool = switch(RUN, "Print one JSON document; all else goes to standard error.")
+    json: bool = switch(RUN, "Print one JSON document; everything else goes to standard error.")
 
     args: Sequence[str] = ()
     """The trainer's arguments: what follows `--` on the command line."""

@@ -24,15 +24,18 @@ def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[Inp
     for first, second in EXCLUSIVE:
         if getattr(settings, first) and getattr(settings, second):
             yield InputError(
-                f"{flag_of(first)} and {flag_of(second)} exclude each other.", "Drop one of them."
+                f"{flag_of(first)} and {flag_of(second)} cannot be used together.",
+                "Remove one of them.",
             )
     for name in NEED_PODS if settings.local else ():
         if getattr(settings, name):
-            yield InputError(f"{flag_of(name)} needs a cluster.", "Drop it, or drop --local.")
+            yield InputError(f"{flag_of(name)} needs a cluster.", "Remove it, or remove --local.")
     if settings.resume:
         return  # the rest may be in the earlier run's settings, and is checked with those
     if settings.workers == 0 and not (settings.chief or settings.file):
-        yield InputError("--workers 0 leaves nobody to train.", "Give 1 or more, or add --chief.")
+        yield InputError(
+            "With --workers 0, no task would train.", "Give 1 or more, or add --chief."
+        )
     if not {"file", "command", "code", "volume"} & set(unknown):
         yield from missing_files(settings)
         yield from misplaced_storage(settings)
@@ -97,7 +100,7 @@ def beyond_bundled_trainer(settings: Settings) -> Iterator[InputError]:
     if settings.ps == 0:
         yield InputError("The bundled trainer needs a parameter server.", f"Use --ps 1. {own}")
     if settings.evaluator:
-        yield InputError("The bundled trainer has no evaluator.", f"Drop --evaluator. {own}")
+        yield InputError("The bundled trainer has no evaluator.", f"Remove --evaluator. {own}")
     if settings.args:
         yield from bad_trainer_arguments(settings.args)
 
@@ -107,7 +110,7 @@ def bad_trainer_arguments(args: Sequence[str]) -> Iterator[InputError]:
 
     def refuse(message: str) -> NoReturn:
         raise InputError(
-            f"The bundled trainer refuses its arguments: {message}.",
+            f"The bundled trainer does not accept its arguments: {message}.",
             "`bootstrap up -- --help` lists them.",
         )
 

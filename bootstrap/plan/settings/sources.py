@@ -77,7 +77,7 @@ def parse(name: str, given: Given) -> Any:
     except ValueError as expected:
         shown = " ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
         is_secret = option.parse in (values.assignment, values.url)
-        problem = "is malformed" if is_secret else f"cannot be {shown!r}"
+        problem = "has the wrong format" if is_secret else f"cannot be {shown!r}"
         raise InputError(f"{given.source} {problem}.", f"Give {expected}.") from None
 
 
@@ -150,7 +150,7 @@ def task_environment(settings: Settings) -> dict[str, str]:
     for name, value, _ in read_assignments(Path(settings.env_file)) if settings.env_file else ():
         if not re.fullmatch(values.VARIABLE, name):
             raise InputError(
-                f"{settings.env_file} sets {name}, which is no variable name.",
+                f"{settings.env_file} sets {name}, which is not a valid variable name.",
                 "Use letters, digits and underscores.",
             )
         variables[name] = value

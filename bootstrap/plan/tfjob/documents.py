@@ -26,15 +26,15 @@ def read_documents(path: Path) -> list[Any]:
         return [document for node in nodes if (document := plain(node)) is not None]
     except RecursionError:
         raise InputError(
-            f"{path} nests too deeply, or an alias holds itself.", "Check that it is a TFJob."
+            f"{path} nests too deeply, or an alias refers to itself.", "Check that it is a TFJob."
         ) from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         # PyYAML's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it holds a character or tag that YAML forbids"
+        problem = getattr(error, "problem", None) or "it has a character or tag that YAML forbids"
         raise InputError(
             f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: {problem}.",
-            "Mend it, and indent with spaces. A Helm or ksonnet template must be rendered first.",
+            "Fix it, and indent with spaces. A Helm or ksonnet template must be rendered first.",
         ) from None
 
 

@@ -56,12 +56,12 @@ def find_job(path: Path, on_event: Listener) -> Json:
     job = next((each for each in documents if kind_of(each).lower() == "tfjob"), None)
     if job is None:
         found = ", ".join(sorted({kind_of(each) for each in documents})) or "nothing"
-        raise InputError(f"{path} holds no TFJob, but {found}.", "Give a file with `kind: TFJob`.")
+        raise InputError(f"{path} has no TFJob, only {found}.", "Give a file with `kind: TFJob`.")
     for other in (each for each in documents if each is not job):
         metadata = other.get("metadata") if isinstance(other, dict) else None
         name = f" ({metadata['name']})" if isinstance(metadata, dict) and "name" in metadata else ""
         advice = "Only the first TFJob is run; apply other objects with kubectl."
-        on_event(Notice(f"{path} also holds {kind_of(other)}{name}, which is left out. {advice}"))
+        on_event(Notice(f"{path} also has {kind_of(other)}{name}, which is ignored. {advice}"))
     return dict(job)
 
 
@@ -76,10 +76,10 @@ def read_metadata(metadata: Section) -> Json:
     name = re.sub(r"[^a-z0-9]+", "-", wanted.lower()).lstrip("-0123456789")
     name = name[: values.MAX_NAME].rstrip("-")
     if name != wanted:
-        metadata.warn("name", f"cannot name a cluster as it is: using {name or 'the default'}.")
+        metadata.warn("name", f"is not a valid cluster name: using {name or 'the default'}.")
     namespace = metadata.parsed("namespace", values.namespace)
     for key in "labels", "annotations":
-        metadata.decline(key, "there is no TFJob object to carry them")
+        metadata.decline(key, "there is no TFJob object that could hold them")
     metadata.kept(SERVER_METADATA)
     metadata.finish()
     return without_empty(name=name, namespace=namespace)
@@ -91,7 +91,7 @@ def read_roles(spec: Section, stock_image: str | None) -> dict[str, RoleDraft]:
     for key in mapped.unread():
         if key.lower() not in ROLES:
             remedy = "The roles are PS, Worker, Chief, Master and Evaluator. Check the indentation."
-            raise mapped.error(key, "is no role", remedy)
+            raise mapped.error(key, "is not a valid role", remedy)
         named.append((key.lower(), mapped.section(key)))
     roles: dict[str, RoleDraft] = {}
     for name, section in named:
@@ -118,7 +118,7 @@ def read_role(name: str, section: Section) -> RoleDraft:
     elif name == "ps":
         role = RoleDraft(1, blank_template(), is_stock_server=True)
     else:
-        raise section.error("", "has no template", "Only a PS may go without one.")
+        raise section.error("", "has no template", "Only a PS can work without one.")
     return replace(
         role,
         replicas=1 if replicas is None else replicas,
@@ -141,11 +141,11 @@ def read_success(spec: Section, roles: dict[str, RoleDraft]) -> str | None:
     section.finish()
     termination.finish()
     if named and (named != chief or index not in (None, 0)):
-        termination.warn("chief", f"is not honoured: only {chief} 0 can lead this job.")
+        termination.warn("chief", f"is ignored: only {chief} 0 can be the chief of this job.")
     elif named:
         return "chief"
     if policy == "AllWorkers" and chief != "worker":
-        spec.warn("successPolicy", f"is not honoured: the {chief} decides, as under Kubeflow.")
+        spec.warn("successPolicy", f"is ignored: the {chief} decides, as under Kubeflow.")
     return "workers" if policy == "AllWorkers" and chief == "worker" else None
 
 
@@ -156,7 +156,7 @@ def read_limits(policies: Section) -> Json:
     }
     policies.decline("suspend", "`up` starts the job, unless you add --no-run")
     policies.decline("schedulingPolicy", "the pods are scheduled one by one")
-    policies.decline("managedBy", "no controller takes part")
+    policies.decline("managedBy", "no controller is involved")
     return {name: limit for name, limit in limits.items() if limit is not None}
 
 
@@ -166,8 +166,8 @@ def read_clean_up(policies: Section) -> bool:
     # Our pods never finish by themselves, so Running means all of them.
     is_at_once = policy in ("Running", "All") or lifetime == 0
     if lifetime and not is_at_once:
-        reason = "nothing stays behind to keep the time. Use `bootstrap down`, or --rm."
-        policies.warn("ttlSecondsAfterFinished", f"is not honoured: {reason}")
+        reason = "nothing stays in the cluster to run a timer. Use `bootstrap down`, or --rm."
+        policies.warn("ttlSecondsAfterFinished", f"is ignored: {reason}")
     return is_at_once
 
 
@@ -180,5 +180,5 @@ def read_tensorboard(board: Section, image: str | None) -> BoardDraft | None:
     service_type = board.parsed("serviceType", values.one_of(*SERVICE_TYPES))
     board.finish()
     if not log_dir:
-        raise board.error("", "has no logDir", "Say where the events are.")
+        raise board.error("", "has no logDir", "Give the folder of the event files.")
     return BoardDraft(log_dir, {"spec": pod}, service_type or "ClusterIP")

@@ -60,13 +60,13 @@ class Section:
 
     def decline(self, key: str, reason: str) -> None:
         if self.take(key):
-            self.warn(key, f"is not honoured: {reason}.")
+            self.warn(key, f"is ignored: {reason}.")
 
     def finish(self) -> None:
         """Whatever is still unread is misspelt, misplaced, or unknown to us."""
         for key in self._unread:
             hint = suggestion(key, self._known) or "Check its spelling and indentation."
-            self.warn(key, f"is no field of that place, and is left out. {hint}")
+            self.warn(key, f"is not a valid field here, and is ignored. {hint}")
 
     def warn(self, key: str, text: str) -> None:
         self._on_event(Notice(f"{self._file}: {self._at(key)} {text}"))

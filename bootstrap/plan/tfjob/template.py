@@ -75,7 +75,7 @@ def read_containers(spec: Section) -> RoleDraft:
     main = sections[names.index(CONTAINER) if CONTAINER in names else 0]
     command, args = words(main, "command"), words(main, "args")
     for probe in PROBES.split():
-        main.decline(probe, "the container idles between runs")
+        main.decline(probe, "the container is idle between runs")
     containers: list[Json] = [
         {"name": CONTAINER} | read_container(each)
         if each is main

@@ -69,7 +69,7 @@ def outcome(name: str, examine: Callable[[], str]) -> Check:
         is_forbidden = isinstance(error, Refused) and error.status == 403
         if is_forbidden and (right := re.search(MISSING_RIGHT, error.message)):
             # The row on rights says if that matters.
-            return Check(name, "unknown", f"only those who may {right[1]} {right[2]} can tell")
+            return Check(name, "unknown", f"only a user who may {right[1]} {right[2]} can tell")
         return Check(name, "failed", error.message, error.remedy)
 
 
@@ -144,7 +144,7 @@ class Examination:
                 f"The run {run.status.record.id} is live.",
                 "Use `bootstrap stop`, or another --name.",
             )
-        return f"{self._name}-* are free, or ours"
+        return f"{self._name}-* are free, or belong to this cluster"
 
     def _admission(self) -> str:
         for name, role in self.plan.cluster.roles.items():

@@ -22,7 +22,7 @@ def node_checks(api: Api, plan: Plan, job: Job) -> Iterator[Check]:
     try:
         nodes = list(filter(is_usable, api.find("Node")))
     except Refused:
-        for name in ["nodes", *["GPUs"] * wants_gpus]:
+        for name in ["nodes", "GPUs"] if wants_gpus else ["nodes"]:
             yield Check(name, "unknown", "you may not read nodes; `up` reports what does not fit")
         return
     roles = plan.cluster.roles

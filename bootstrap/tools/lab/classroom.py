@@ -121,7 +121,7 @@ def status(settings: Settings) -> list[Standing]:
 
 
 def delete(settings: Settings, students: Sequence[str], on_event: Listener = ignore) -> list[str]:
-    """Delete these students' namespaces, with all that is in them, and end their kubeconfigs."""
+    """Delete these students' namespaces, with everything in them, and revoke their kubeconfigs."""
     api = connect(settings)
     names = enrolled(api, student_names(students))
     on_event(Phase("Deleting the namespaces"))

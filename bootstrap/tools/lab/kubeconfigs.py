@@ -64,7 +64,7 @@ def parsed(flag: str, parse: Callable[[str], T], value: object) -> T:
     try:
         return parse(str(value))
     except ValueError as expected:
-        raise InputError(f"{flag} is malformed.", f"Give {expected}.") from None
+        raise InputError(f"{flag} has the wrong format.", f"Give {expected}.") from None
 
 
 def issue(api: Api, student: str, path: Path, server: str | None, seconds: float) -> str:

@@ -24,7 +24,7 @@ def read_roster(file: str | Path) -> list[str]:
         if name and (names or name.lower() not in HEADINGS):
             names.append(name)
     if not names:
-        raise InputError(f"{file} names no student.", "Put one name on each line.")
+        raise InputError(f"{file} has no names in it.", "Put one name on each line.")
     return names
 
 
@@ -39,8 +39,8 @@ def student_names(given: Sequence[str]) -> list[str]:
         plain = "".join(each for each in letters if not unicodedata.combining(each))
         name = re.sub(r"[\s._'+-]+", "-", plain).strip("-")
         if not re.fullmatch(rf"[a-z0-9-]{{1,{MAX_NAME}}}", name):
-            remedy = f"Spell it with up to {MAX_NAME} letters from a to z, digits and dashes."
-            problems.append(InputError(f"{text!r} cannot name a namespace.", remedy))
+            remedy = f"Write it with up to {MAX_NAME} letters from a to z, digits and dashes."
+            problems.append(InputError(f"{text!r} is not valid in a namespace's name.", remedy))
         elif name in names:
             remedy = "Give each student a name of their own."
             problems.append(InputError(f"{names[name]!r} and {text!r} are both {name}.", remedy))
