@@ -11,13 +11,12 @@ discard() {
 # The inode behind each descriptor that is open for writing.
 writers() { find /proc/[0-9]*/fd -type l -perm -200 -exec stat -L -c '%d:%i' {} + 2>/dev/null; }
 
-# list FOLDER: the time, the writers, and all files. No path holds "//", so that ends a record.
+# list FOLDER: the time, all files, and the writers. No path holds "//", so that ends a record.
 list() {
   cd "$1" 2>/dev/null || return 0
   date +%s
-  writers | tr '\n' ' '
-  echo
   find . -type f -exec stat -c '%d:%i %s %Y %y %n//' {} + 2>/dev/null
+  writers | tr '\n' ' ' # last, or a file that has just been made would look closed
 }
 
 # uncopyable FOLDER: what is neither a file nor a folder, or may not be read.

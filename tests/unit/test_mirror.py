@@ -127,6 +127,17 @@ def test_a_file_that_stays_open_is_copied_and_holds_up_no_pruning(pod, monkeypat
     assert copied("notes") == "1\n2\n3\n4\n"
 
 
+def test_a_file_that_is_reopened_and_held_is_copied_but_not_while_it_is_refilled(pod, monkeypatch):
+    monkeypatch.setattr(write_history, "HELD_OPEN_SECONDS", 0)
+    write("train/model.h5", "seed")
+    pod.update()
+    with open("train/model.h5", "a"):
+        for saved, expected in ("aaaa", "aaaa"), ("b", "aaaa"), ("bbbb", "bbbb"):
+            write("train/model.h5", saved)
+            pod.update()
+            assert copied("model.h5") == expected
+
+
 def test_a_supervisor_that_slept_in_a_copy_leaves_its_successors_files(pod):
     write("train/model.h5", "old")
     pod.during_copy = lambda: write("run/output/model.h5", "final")

@@ -58,7 +58,8 @@ class PodFiles:
         answer = self._ask("list", folder)
         if not answer:
             return None
-        now, writers, files = answer.split("\n", 2)
+        now, _, rest = answer.partition("\n")
+        files, _, writers = rest.rpartition("//\n")
         return Listing(parse_files(files, writers.split()), int(now))
 
     def uncopyable(self, folder: str) -> list[str]:

@@ -13,42 +13,50 @@ class FileHistory:
     """What successive listings have shown of one file."""
 
     stat: Stat
-    first_seen: float
+    open_since: float
     fewest_writers: int
+    """Since it was last seen closed."""
+    largest_size: int = 0
     is_rewritten: bool = False
 
 
 class WriteHistory:
-    """An open file is half written, unless it is one that the trainer never closes."""
+    """An open file is half written, unless it is one that the trainer does not close."""
 
     def __init__(self) -> None:
         self._files: dict[str, FileHistory] = {}
-        self._closed_series: set[str] = set()
+        self._first_closed: dict[str, str] = {}
+        """For each series, a file that was seen closed."""
         self._now = 0.0
 
     def note(self, listing: Listing) -> None:
         known, self._files, self._now = self._files, {}, listing.now
         for name, stat in listing.files.items():
             history = known.get(name) or FileHistory(stat, listing.now, stat.writers)
-            before = history.stat
-            if stat != before and (not before.writers or self.resting_writers(name, history)):
+            self._files[name] = history
+            if not history.stat.writers:
+                history.is_rewritten = history.is_rewritten or stat != history.stat
+                history.open_since, history.fewest_writers = listing.now, stat.writers
+            elif stat != history.stat and self.resting_writers(name):
                 history.is_rewritten = True
-            has_shrunk = stat.size < before.size and stat.writers <= history.fewest_writers
-            if not stat.writers or has_shrunk:
-                self._closed_series.add(series_of(name))
             history.stat = stat
             history.fewest_writers = min(history.fewest_writers, stat.writers)
-            self._files[name] = history
+            history.largest_size = max(history.largest_size, stat.size)
+            if not stat.writers:
+                self._first_closed.setdefault(series_of(name), name)
 
     def is_rewritten(self, name: str) -> bool:
         return self._files[name].is_rewritten
 
-    def resting_writers(self, name: str, history: FileHistory | None = None) -> int:
+    def resting_writers(self, name: str) -> int:
         """How many have the file open for writing between two saves."""
-        history = history or self._files[name]
-        is_new = self._now - history.first_seen < HELD_OPEN_SECONDS
-        if is_new or series_of(name) in self._closed_series:
+        history = self._files[name]
+        if not history.fewest_writers or self._now - history.open_since < HELD_OPEN_SECONDS:
             return 0
+        if history.stat.size < history.largest_size:
+            return 0  # it has been emptied, and is being filled again
+        if self._first_closed.get(series_of(name), name) != name:
+            return 0  # the trainer closed the earlier saves, so it will close this one
         return history.fewest_writers
 
     def can_be_copied(self, name: str) -> bool:
