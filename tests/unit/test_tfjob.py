@@ -73,7 +73,11 @@ def test_a_file_saved_on_windows_gives_the_same():
         ("replicas: 4", "replica: 4", "Worker.replica is not a valid field here"),
         ("backoffLimit: 2", "backofLimit: 2", "Did you mean backoffLimit?"),
         ("backoffLimit: 2", "suspend: true", "runPolicy.suspend is ignored"),
-        ("successPolicy: AllWorkers", "enableDynamicWorker: true", "enableDynamicWorker is not"),
+        (
+            "successPolicy: AllWorkers",
+            "enableDynamicWorker: true",
+            "enableDynamicWorker is ignored",
+        ),
         ("apiVersion", "kind: Secret\nmetadata: {name: keys}\n---\napiVersion", "Secret (keys)"),
     ],
 )
@@ -88,7 +92,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ("text", "words"),
     [
         (BOMB, "expand to more than 1 MiB"),
-        ("a: &a [*a]", "holds itself"),
+        ("a: &a [*a]", "refers to itself"),
         ("#" * 2**20 + "\n", "larger than 1 MiB"),
         ("kind: Pod", "has no TFJob, only Pod"),
         (V1.replace("  name:", "\tname:"), "not valid YAML at line 4"),
