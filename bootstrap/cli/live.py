@@ -98,7 +98,8 @@ class LiveView:
             self._print(Text("\n").join(labelled))
 
     def _print(self, text: Text) -> None:
-        self._console.print(text, soft_wrap=True)
+        with contextlib.suppress(OSError):  # a closed terminal must not end the run's clean-up
+            self._console.print(text, soft_wrap=True)
 
     def _panels(self) -> Iterator[RenderableType]:
         if self._rows:

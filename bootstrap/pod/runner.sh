@@ -177,12 +177,25 @@ wrap() {
   echo "$state $code $now" >"$folder/exit.new" && mv "$folder/exit.new" "$folder/exit"
 }
 
+# await_saves RUN: a trainer that is stopped in the middle of a save leaves half a checkpoint.
+await_saves() {
+  deadline=$(($(seconds) + 6))
+  # shellcheck disable=SC2010 # only ls shows the mode and the target of every descriptor at once
+  while ls -l /proc/[0-9]*/fd 2>/dev/null | grep "^l.w.* -> .*/$1/" |
+    grep -qvE 'tfevents|\.(log|out|csv|jsonl)$|\(deleted\)$'; do
+    [ "$(seconds)" -lt $deadline ] || return 0
+    echo >&2
+    sleep 0.02
+  done
+}
+
 # stop RUN ATTEMPT: end the tasks, unless a later attempt has replaced the caller's.
 stop() {
   lock || return
   is_stopped "$1" "$2" || echo "$1 $2" >>$root/stopped
   read_current
   [ "$current_run" = "$1" ] && [ "$current_attempt" -le "$2" ] || return 0
+  ! is_alive || await_saves "$1"
   touch "$root/runs/$1/$current_attempt-$current_stage/stopped"
   end_tasks
 }

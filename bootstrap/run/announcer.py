@@ -23,9 +23,9 @@ class Announcer:
 
     def announce(self, status: RunStatus) -> None:
         last, self._last, record = self._last, status, status.record
-        if status.phase == "running" and not self._is_training and self._folder:
+        if status.is_training and not self._is_training and self._folder:
             self._on_event(Phase("Training"))
-        self._is_training = status.phase == "running"
+        self._is_training = status.is_training
         if status is last:
             return
         if status.restart_cause and not last.restart_cause:

@@ -100,7 +100,7 @@ def from_first_release(spec: RunSpec, status: RunStatus, stored: Json) -> tuple[
         status = replace(status, output_pod=status.pod_of(job.chief))
     status = replace(status, stage=TASK if stored["has_output"] else "")
     if record.state == "running":
-        return spec, replace(status, phase="running")
+        return spec, replace(status, phase="running", is_action_done=True)
     if record.is_live:  # in a start or a restart: stop what may run, and begin a new attempt
         return spec, replace(status, phase="stopping")
     error = record.error or {"message": "", "remedy": ""}

@@ -98,12 +98,13 @@ def provisioning(status: RunStatus, turn: Turn) -> RunStatus:
 
 def preparing(status: RunStatus, turn: Turn) -> RunStatus:
     ending = interruption(status, turn)
-    is_started = turn.report and isinstance(turn.report.error, HostLost | None)
-    if status.stage == TASK and (is_started or ending):
+    is_tried = turn.report and isinstance(turn.report.error, HostLost | None)
+    if status.stage == TASK and (is_tried or ending):
         # Also after a stop or a lost pod: the chief may have finished, and `running` hears it.
+        is_started = bool(turn.report and not turn.report.error)
         tasks = [replace(task, state="running") for task in status.record.tasks]
         record = replace(status.record, state="running", tasks=tasks)
-        return replace(status, phase="running", record=record)
+        return replace(status, phase="running", is_action_done=is_started, record=record)
     if verdict := ending or action_failure(status, turn) or stage_verdict(status, turn):
         return begin_stopping(status, turn, verdict)
     if turn.report and status.stage != SEED:

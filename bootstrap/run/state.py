@@ -55,6 +55,11 @@ class RunStatus:
     outcome: Outcome | None = None
     stop_requested: bool = False
 
+    @property
+    def is_training(self) -> bool:
+        """Has every task been started? Until then `up --detach` must not say so."""
+        return self.phase == "running" and self.is_action_done
+
     def pod_of(self, task: str) -> TaskPod:
         return next(pod for pod in self.pods if pod.task == task)
 

@@ -45,9 +45,11 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
     announcer = Announcer(lease.spec, lease.status, actions.on_event, folder)
     controller = Controller(lease, observer, actions, announcer, time, spawn)
 
-    def loop(until: tuple[str, ...]) -> Record:
+    def loop(may_detach: bool) -> Record:
         try:
-            while lease.stored_status.phase not in until:
+            while lease.stored_status.phase != "done":
+                if may_detach and lease.stored_status.is_training:
+                    break
                 before = lease.status
                 controller.turn()
                 raise_listener_failure(actions.on_event)
@@ -61,14 +63,14 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
     may_release = True
     try:
         try:
-            record = loop(("running", "done") if detach else ("done",))
+            record = loop(may_detach=detach)
         except KeyboardInterrupt as signal:
             is_local = lease.status.record.namespace is None
             if isinstance(signal, Terminated) and not (lease.spec.clean_up or is_local):
                 raise Interrupted(folder.own(lease.status.record)) from signal
             controller.interrupt()
             actions.on_event(Phase("Stopping", "press Ctrl-C again to leave at once"))
-            raise Interrupted(loop(("done",))) from None
+            raise Interrupted(loop(may_detach=False)) from None
     except (Superseded, Unreachable):
         may_release = False
         raise

@@ -76,8 +76,8 @@ class Supervisor:
             self._resume(thread)
         self.controller.turn()
         self._streams.deliver()
-        phase = self._lease.stored_status.phase
-        if phase == "done" or (self._detaches and phase == "running"):
+        status = self._lease.stored_status
+        if status.phase == "done" or (self._detaches and status.is_training):
             self._leave()
 
     def _spawn(self, run: Callable[[], None]) -> None:

@@ -28,6 +28,16 @@ def test_an_outage_longer_than_a_pods_silence_restarts_nothing(space, proxy):
     assert_undisturbed(space, run)
 
 
+def test_silence_timeout_spares_a_pod_that_is_silent_for_longer_than_the_default(space, proxy):
+    run = begin(space, "--silence-timeout", "5m")
+    silent = space.pod_names()["ps-0"]
+    proxy.intercept = lambda request: b"" if f"{silent}/exec" in request else None
+    proxy.cut_connections()
+    run.expect("global step", time.monotonic() + 18)
+    proxy.intercept = lambda request: None
+    assert_undisturbed(space, run)
+
+
 def test_dropped_streams_429s_and_expired_watches_lose_no_line(space, proxy):
     turns, watches = itertools.count(), itertools.count()
 

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import time
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -52,10 +53,12 @@ def test_a_run_that_has_failed_is_not_restarted_for_a_pod_that_is_lost_later(spa
     space.run(*counter("--detach"))
     let_finish(space, code=4)
     await_state(space, "failed")
+    seen_failed = datetime.now(timezone.utc)
     time.sleep(3)  # Kubernetes gives times in whole seconds
     with faults.delete_pod(space, "ps-0"):
         record = space.run("attach", "--json", code=1).json
     assert (record["state"], record["restarts"]) == ("failed", 0)
+    assert datetime.fromisoformat(record["ended"]) < seen_failed + timedelta(seconds=3)
 
 
 def test_a_restart_that_fails_still_fetches_the_checkpoints(space):
@@ -109,6 +112,23 @@ def test_what_cannot_be_copied_is_named_and_the_rest_comes_back(space):
     assert run.find("Warning: .*locked")
     space.run(*python_job("--command", "true"))
     space.run("down")
+
+
+def test_a_stop_lets_a_save_finish(space):
+    script = """{ echo half; echo saving >&2
+        until [ -s /bootstrap/stopped ]; do sleep 0.1; done
+        sleep 1; echo whole; } >$TRAIN_DIR/model; sleep 600"""
+    run = space.start(*python_job("--script", write("slow.sh", script)))
+    run.expect("saving")
+    assert output_of(space.run("stop", "--json").json, "model") == "half\nwhole\n"
+
+
+def test_down_with_force_ends_an_attached_run_and_claims_no_results(space, tmp_path_factory):
+    run = begin(space)
+    space.run("down", "--force", cwd=tmp_path_factory.mktemp("elsewhere"))
+    record = run.finish(1).json
+    assert (record["state"], record["collected"]) == ("stopped", False) and record["warnings"]
+    assert stored_record(space) == record
 
 
 def test_a_chief_that_is_gone_is_not_reported_as_collected(space):

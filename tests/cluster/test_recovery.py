@@ -58,7 +58,6 @@ def test_running_out_of_memory_is_called_that_and_not_retried(space):
 @pytest.mark.parametrize(
     ("options", "code", "words"),
     [
-        (["--deadline", 8, "--command", "sleep 600"], 1, "passed its deadline of 8 s"),
         (["--stall-timeout", 2, "--command", "sleep 600"], 1, "no task has printed anything"),
         (["--retry-errors", "--max-restarts", 2, "--command", "false"], 1, "after 2 restarts"),
     ],

@@ -3,8 +3,6 @@
 import os
 import signal
 import subprocess
-import time
-from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -29,10 +27,7 @@ def test_a_detached_run_is_collected_from_another_machine_with_its_code(space, e
     assert space.run(*counter("--detach")).json["state"] == "running"
     let_finish(space, code=4)
     eventually(lambda: state(space) == "failed")
-    seen_ended = datetime.now(timezone.utc)
-    time.sleep(10)
     record = space.run("attach", "--json", cwd=elsewhere, code=1).json
-    assert datetime.fromisoformat(record["ended"]) < seen_ended + timedelta(seconds=10)
     assert Path(record["dir"]).is_relative_to(elsewhere)
     assert "exit code 4" in record["error"]["message"]
     assert_every_step_once(record)

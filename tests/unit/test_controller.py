@@ -91,6 +91,25 @@ def test_a_supervisor_that_dies_after_deciding_to_restart_leaves_the_ports_fence
     assert ({pod.port for pod in status.pods}, status.record.restarts) == ({2223}, 1)
 
 
+def test_a_run_is_dated_by_its_tasks_however_late_it_is_collected():
+    story = Story(steps=30)
+    story.until("running")
+    story.supervisors[0].is_alive = False
+    story.wait(1000)
+    story.attach()
+    assert 30 < story.until("done").record.seconds < 45
+
+
+def test_a_start_that_has_lost_a_pod_does_not_count_as_training():
+    story = Story()
+    story.until("preparing")
+    story.cluster.faults += 1
+    story.cluster.delete(story.cluster.current("worker-1"))
+    assert not story.until("running").is_training
+    story.until("provisioning")
+    assert story.until("running").is_training
+
+
 def test_rm_holds_the_lease_until_the_cluster_is_gone():
     story = Story(steps=5, clean_up=True)
     story.until("deleting")
