@@ -63,6 +63,8 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
     terminal.warn(record.warnings)
     if record.dir and record.collected:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
+    elif record.collected and record.state != "idle":
+        terminal.say("Its results were collected on another machine, or in another folder.")
     if record.state == "running":
         terminal.say(
             f"It goes on. Follow and collect it with {command('attach')}, "
@@ -74,6 +76,8 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say("The cluster is deleted.")
     elif record.namespace and not (record.collected or record.warnings):
         terminal.say(f"Its results are still in the pods. Collect them with {command('attach')}.")
+    elif record.namespace and not record.collected:
+        terminal.say(f"The pods stay. Delete them with {command('down')}.")
     elif record.namespace:
         terminal.say(
             f"The pods stay, so the next {command('up')} starts at once. "

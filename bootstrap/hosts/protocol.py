@@ -61,6 +61,8 @@ class SavedCheckpoint(NamedTuple):
 
     name: str
     age: float
+    is_recognised: bool = True
+    """False for a file that does not look like a checkpoint, but is the best that there is."""
 
 
 class HostLost(ClusterError):
@@ -105,7 +107,7 @@ class Hosts(Protocol):
     def seed(
         self, chief: TaskPod, attempt: int, output: Path, overwrite: bool
     ) -> SavedCheckpoint | None:
-        """Fill TRAIN_DIR from `output`. Without `overwrite`, only if it has no checkpoint."""
+        """Fill TRAIN_DIR from `output`. Without `overwrite`, only if it is empty."""
 
     def start(self, attempt: int, stage: str, launches: Mapping[TaskPod, Launch]) -> None:
         """Start each, unless it has been started or its attempt has been stopped."""

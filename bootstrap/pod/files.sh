@@ -44,6 +44,9 @@ freeze() {
 
 is_at_rest() { [ "$(writers | grep -cx "$inode")" -le "$1" ]; }
 
+# piece FILE OFFSET COUNT: some bytes of a log.
+piece() { { dd bs=1 skip="$2" count=0 && dd bs="$3" count=1; } <"$1"; } 2>/dev/null
+
 # pack FOLDER NAME...: a tar archive of those that are still there.
 pack() {
   cd "$1" 2>/dev/null || return

@@ -91,7 +91,15 @@ class Actions:
         job = self.lease.spec.job
         is_new = status.has_new_chief(job)
         chief = status.pod_of(job.chief)
-        if found := self.hosts.seed(chief, status.attempt, self.folder.output, is_new):
+        found = self.hosts.seed(chief, status.attempt, self.folder.output, is_new)
+        if found and not found.is_recognised:
+            message = (
+                "No file in TRAIN_DIR looks like a checkpoint, so training may start from zero. "
+                f"The newest file is {found.name}, which was saved {found.age:.0f} s ago."
+            )
+            remedy = "The log shows where the trainer began."
+            return (RunWarning(message=message, remedy=remedy),)
+        if found:
             text = f"Training goes on from {found.name}, which was saved {found.age:.0f} s ago."
             self.on_event(Notice(text))
             return ()

@@ -71,8 +71,8 @@ def copy_output(
             names += f" and {len(left_out) - MAX_NAMED} more"
         message = f"These entries of TRAIN_DIR were not copied: {names}."
         remedy = (
-            "Only files and folders that the task's user can read are copied, and no symbolic "
-            f"links. Until the next run, `bootstrap shell {chief.task}` reaches them."
+            "Only regular files that the task's user can read are copied, and no symbolic links. "
+            "The others are lost at the next run, or when the cluster is deleted."
         )
         record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     return replace(record, collected=True)
@@ -85,7 +85,7 @@ def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: Run
     elif spec.job.train_root:
         message = f"The output could not be collected ({cause})."
         remedy = f"If its volume outlives the pod, it is still there, in {hosts.folders.train}."
-    elif kept := folder.newest_checkpoint():
+    elif (kept := folder.newest_checkpoint()) and kept.is_recognised:
         message = f"The newest output is lost ({cause}). The last copy has {kept.name}."
         remedy = "Continue from that with `bootstrap up --resume last`."
     else:

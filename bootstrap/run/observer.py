@@ -40,6 +40,7 @@ class Observer:
         self._position: object = None
         self._news: object = None
         self._position_at = self._news_at = 0.0
+        self._excused_until: dict[str, float] = {}
 
     def snapshot(
         self, status: RunStatus, now: float, online: tuple[float, float] | None = None
@@ -50,15 +51,7 @@ class Observer:
         if (position := (status.phase, status.attempt, status.stage)) != self._position:
             self._position, self._position_at = position, now
         since = max(online_from, self._hosts.troubled_at)
-        streams = [self._streams.get(pod.task) for pod in pods]
-        silences = [online_until - max(since, stream.heard_at) for stream in streams]
-        limit = self._job.silence_timeout
-        if max(silences, default=0) > limit:
-            limit /= 3  # pods on one dead node fall silent together: do not wait for each in turn
-        tasks = [
-            self._task_status(pod, stream, silence, limit, now)
-            for pod, stream, silence in zip(pods, streams, silences, strict=True)
-        ]
+        tasks = self._task_statuses(pods, now, since, online_until)
 
         troubles = [(t.has_ended, t.failure and t.failure.kind) for t in tasks]
         if (news := (troubles, status.stop_requested)) != self._news:
@@ -83,17 +76,34 @@ class Observer:
             self._streams.follow(pods, status.attempt, status.stage)
         return pods
 
-    def _task_status(
-        self, pod: TaskPod, stream: Stream, silence: float, limit: float, now: float
-    ) -> TaskStatus:
-        process, reported_at = stream.report or (None, now)
-        failure = self._hosts.failure(pod)
+    def _task_statuses(
+        self, pods: tuple[TaskPod, ...], now: float, since: float, until: float
+    ) -> list[TaskStatus]:
+        failures = [self._hosts.failure(pod) for pod in pods]
+        silences = [
+            until - max(since, self._silent_from(pod, failure, now))
+            for pod, failure in zip(pods, failures, strict=True)
+        ]
+        limit = self._job.silence_timeout
+        if max(silences, default=0) > limit:
+            limit /= 3  # pods on one dead node fall silent together: do not wait for each in turn
+        tasks = []
+        for pod, failure, silence in zip(pods, failures, silences, strict=True):
+            if silence > limit:
+                cause = f"its pod {pod.name} on {pod.node} has not answered for {silence:.0f} s"
+                failure = replace(failure or Failure(cause), kind="silent")
+            process, reported_at = self._streams.get(pod.task).report or (None, now)
+            tasks.append(TaskStatus(pod, process, failure, now - reported_at))
+        return tasks
+
+    def _silent_from(self, pod: TaskPod, failure: Failure | None, now: float) -> float:
+        """A pod that is gone, or whose container is being restarted, has a reason to be silent."""
+        heard_at = self._streams.get(pod.task).heard_at
+        if failure and failure.kind == "gone":
+            return now
         if failure and failure.kind == "restarting":
-            limit = max(limit, timeouts.CONTAINER_RESTART)
-        if silence > limit and not (failure and failure.kind == "gone"):
-            cause = f"its pod {pod.name} on {pod.node} has not answered for {silence:.0f} s"
-            failure = replace(failure or Failure(cause), kind="silent")
-        return TaskStatus(pod, process, failure, now - reported_at)
+            self._excused_until[pod.uid] = min(now, heard_at + timeouts.CONTAINER_RESTART)
+        return max(heard_at, self._excused_until.get(pod.uid, 0))
 
 
 def is_accounted_for(task: TaskStatus, max_age: float) -> bool:

@@ -127,6 +127,8 @@ def stopping(status: RunStatus, turn: Turn) -> RunStatus:
         return replace(status, is_action_done=True, silent_pods=turn.report.pods)
     if not (status.is_action_done and are_logs_whole(status, turn.observation)):
         return status
+    if not (status.outcome or turn.observation.is_complete):
+        return status
     job, tasks = turn.spec.job, turn.observation.tasks
     status = with_tasks(status, turn)
     if not status.outcome:

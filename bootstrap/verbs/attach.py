@@ -80,7 +80,7 @@ def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
     if record.is_live:
         error = {
             "message": "The run was deleted or replaced before this command saw how it ended.",
-            "remedy": "If another machine supervised it, `bootstrap runs` there has its record.",
+            "remedy": "Someone ran `bootstrap down --force`, or finished it on another machine.",
         }
         record = replace(record, state="stopped", error=error)
     return replace(run, status=replace(run.status, record=record))

@@ -54,7 +54,9 @@ def delete_with_lease(remote: Remote, run: StoredRun) -> list[str]:
     )
     if run.status.phase != "done":
         raise taken
-    status = replace(run.status, phase="deleting", outcome=None)
+    # Unlike the clean-up after a failed start, this deletes the notebook and TensorBoard too.
+    outcome = run.status.outcome and replace(run.status.outcome, is_cluster_error=False)
+    status = replace(run.status, phase="deleting", outcome=outcome)
     with remote.hosts(run) as hosts:
         try:
             lease = Lease(remote.store, replace(run, status=status), time.monotonic())

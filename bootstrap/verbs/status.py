@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.protocol import TASK
+from bootstrap.kube.errors import Refused
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import all_runs
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record, TaskRecord
 from bootstrap.run.lease import LeaseWatch
+from bootstrap.run.reconcile import reconcile
 from bootstrap.run.state import StoredRun
+from bootstrap.run.store import Conflict
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
@@ -28,7 +31,7 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
     remote = visit(settings, on_event)
     run = remote.store.read()
     if run and run.status.record.state != "idle":
-        record, folder = live_status(remote, run), remote.folder(run)
+        record, folder = live_status(remote, run, may_store=True), remote.folder(run)
         is_here = folder.collected_record() if record.collected else folder.path.is_dir()
         return folder.own(record) if is_here else record
     tasks = [
@@ -47,7 +50,7 @@ def last_local_run(settings: Settings) -> Record | None:
     return next((record for record in reversed(records) if record.namespace is None), None)
 
 
-def live_status(remote: Remote, run: StoredRun) -> Record:
+def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Record:
     current = run.status
     if not current.record.is_live:
         return current.record
@@ -62,7 +65,16 @@ def live_status(remote: Remote, run: StoredRun) -> Record:
         remote.hosts(run) as hosts,
         contextlib.closing(Watcher(hosts, LogParser(ignore), run, shown=())) as watcher,
     ):
-        return watcher.predict(current, watcher.hear_all(current))
+        observation = watcher.hear_all(current)
+        record = watcher.predict(current, observation)
+    if record.is_live or run.status.phase != "running":
+        return record
+    ended, _ = reconcile(run.spec, run.status, observation, time.time())
+    # With nobody attached, store what we report, or a pod that is lost later could change it.
+    if may_store and not is_supervised(remote, run):
+        with contextlib.suppress(Conflict, Refused):  # a viewer may not write
+            remote.store.write(replace(run, status=ended, supervisor=""))
+    return ended.record
 
 
 def is_busy(remote: Remote, run: StoredRun) -> bool:

@@ -80,7 +80,7 @@ def kill_command(space: Space, job: list[str], phase: str) -> None:
 def fail_after_the_end(space: Space, job: list[str], kind: str, verb: str) -> None:
     space.run(*job, "--detach", "--", "{job_name}{task_index}")
     let_finish(space)
-    eventually(lambda: space.run("status", "--json").json["state"] == "succeeded")
+    eventually(lambda: space.has_exited("worker-0") and space.has_exited("worker-1"))
     fault, task = LATE_FAULTS[kind]
     with fault(space, task):
         space.run(verb)

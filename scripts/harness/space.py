@@ -95,6 +95,10 @@ class Space:
     def sh(self, task: str, script: str) -> str:
         return self.admin("exec", self.pod_names()[task], "--", "sh", "-c", script)
 
+    def has_exited(self, task: str) -> bool:
+        """Asks the pod itself: `bootstrap status` would store the outcome that it finds."""
+        return bool(self.sh(task, "cat /bootstrap/runs/*/*-task/exit 2>/dev/null || :"))
+
     def leftovers(self) -> list[str]:
         own = "app.kubernetes.io/managed-by=bootstrap"
         return self.admin("get", KINDS, "-l", own, "-o=name").split()

@@ -41,7 +41,7 @@ def stored_record(space):
 )
 def test_a_run_that_has_succeeded_is_not_trained_again(space, fault, task, verb, options):
     space.run(*python_job("--detach", "--script", write("once.sh", ONCE), *options, workers=2))
-    await_state(space, "succeeded")
+    eventually(lambda: space.has_exited("worker-0") and space.has_exited("worker-1"))
     with fault(space, task):
         space.run(verb)
     record = stored_record(space)
@@ -52,13 +52,37 @@ def test_a_run_that_has_succeeded_is_not_trained_again(space, fault, task, verb,
 def test_a_run_that_has_failed_is_not_restarted_for_a_pod_that_is_lost_later(space):
     space.run(*counter("--detach"))
     let_finish(space, code=4)
-    await_state(space, "failed")
+    eventually(lambda: space.has_exited("worker-0"))
     seen_failed = datetime.now(timezone.utc)
     time.sleep(3)  # Kubernetes gives times in whole seconds
     with faults.delete_pod(space, "ps-0"):
         record = space.run("attach", "--json", code=1).json
     assert (record["state"], record["restarts"]) == ("failed", 0)
     assert datetime.fromisoformat(record["ended"]) < seen_failed + timedelta(seconds=3)
+
+
+def test_an_outcome_that_status_has_reported_stays_when_its_cause_is_gone(space):
+    script = write("second.sh", 'case "$*" in *=1) exit 5;; esac; sleep 2')
+    space.run(*python_job("--detach", "--script", script, workers=2))
+    await_state(space, "failed")
+    with faults.delete_pod(space, "worker-1"):
+        assert space.run("status", "--json").json["state"] == "failed"
+        record = space.run("attach", "--json", code=1).json
+    assert "worker-1 failed with exit code 5" in record["error"]["message"]
+
+
+def test_a_restart_leaves_the_files_of_a_chief_that_has_survived(space):
+    script = """case "$*" in *=1) exec sleep 600;; esac; cd $TRAIN_DIR
+        cat rows.csv || echo old >rows.csv; sleep 600"""
+    run = space.start(*python_job("--script", write("rows.sh", script), workers=2))
+    eventually(lambda: list(Path("runs").glob("*/output/rows.csv")))
+    run.process.terminate()
+    run.finish(143)
+    space.sh("worker-0", "cd /bootstrap/runs/*/train; echo new >>rows.csv")
+    with faults.delete_pod(space, "worker-1"):
+        attached = space.start("attach")
+        attached.expect("may start from zero. The newest file is rows.csv")
+        attached.expect(r"\[worker-0\] new")
 
 
 def test_a_restart_that_fails_still_fetches_the_checkpoints(space):

@@ -70,6 +70,15 @@ def test_silence_timeout_spares_a_pod_that_is_only_slow(rules, restarts):
     assert story.until("done").record.restarts == restarts
 
 
+def test_a_chief_whose_container_is_slow_to_restart_keeps_its_pod():
+    story = Story()
+    chief = story.until("running").pod_of("worker-0")
+    story.cluster.faults += 1
+    story.cluster.restart_container(story.cluster.current("worker-0"), seconds=40)
+    assert story.until("provisioning").silent_pods == ()
+    assert story.until("running").pod_of("worker-0").uid == chief.uid
+
+
 def test_an_outage_of_the_api_server_restarts_nothing_and_has_a_limit():
     story = Story(steps=2000)
     story.until("running")

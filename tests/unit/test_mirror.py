@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from bootstrap.hosts.transfer import write_history
+from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.mirror import CheckpointSync
-from bootstrap.hosts.transfer.pod_files import PodFiles
+from bootstrap.hosts.transfer.pod_files import Listing, PodFiles, Stat
 from bootstrap.kube.exec import STDOUT
 from support import write
 
@@ -136,6 +137,36 @@ def test_a_file_that_is_reopened_and_held_is_copied_but_not_while_it_is_refilled
             write("train/model.h5", saved)
             pod.update()
             assert copied("model.h5") == expected
+
+
+def test_a_large_first_save_comes_at_the_first_try_although_it_is_rewritten(pod):
+    write("train/model.h5", "a" * LARGE)
+    pod.during_copy = lambda: write("train/model.h5", "b" * LARGE)
+    assert pod.update() == ["model.h5"] and copied("model.h5") == "a" * LARGE
+
+
+@pytest.mark.parametrize("name", ["events.out.tfevents.1", "history.csv"])
+def test_a_large_log_comes_in_pieces_between_the_checkpoints(pod, name):
+    log = "".join(f"{number}\n" for number in range(400_000))
+    write(f"train/{name}", log)
+    for step in 1, 2, 3:
+        save(step)
+        assert f"c-{step}.index" in pod.update()
+        assert copied(name) == log[: step * 2**20]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["graph.pbtxt", "c-1.index", f"c-1{DATA}", "checkpoint"], ("c-1", True)),
+        (["weights.9.h5", "weights.10.h5", "config.json"], ("weights.10.h5", True)),
+        (["graph.pbtxt", "events.out.tfevents.1"], ("graph.pbtxt", False)),
+        (["events.out.tfevents.1"], None),
+    ],
+)
+def test_what_a_restart_is_said_to_use(names, expected):
+    found = restart_point(Listing({name: Stat(name, 1, 5) for name in names}, now=9))
+    assert (found and (found.name, found.is_recognised)) == expected
 
 
 def test_a_supervisor_that_slept_in_a_copy_leaves_its_successors_files(pod):

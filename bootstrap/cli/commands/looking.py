@@ -39,7 +39,7 @@ def status(**flags: Any) -> None:
     terminal.warn(record.warnings)
     if record.collected and record.dir:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
-    elif record.state != "idle" and record.namespace:
+    elif record.state not in ("idle", "lost") and record.namespace:
         terminal.say(f"{next_command('attach', settings, record)} collects what the pods have.")
 
 

@@ -1,6 +1,7 @@
 """Moves a run's output between the chief's pod and this machine, and says when that goes badly."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ from bootstrap.plan.specs import Job
 
 POLL_SECONDS = 0.5
 BEHIND_SECONDS = 4
+SLOW_ROUND_SECONDS = 15
 FAILING_SECONDS = 60
 
 
@@ -42,9 +44,9 @@ class PodOutput:
         self._failing_since = None
         with runner.files() as shell:
             files = PodFiles(shell)
-            found = restart_point(files.listing(self._train_dir))
-            if found and (self._is_on_volume or not overwrite):
-                return found
+            listing = files.listing(self._train_dir)
+            if listing and listing.files and (self._is_on_volume or not overwrite):
+                return restart_point(listing)  # whatever it holds is newer than our copy
             if copies := {name: File.scan(path) for name, path in files_under(output)}:
                 archive = Archive({**copies, ".bootstrap-whole": b""})
                 runner.seed(self._run, attempt, self._train_dir, archive)
@@ -77,9 +79,18 @@ class PodOutput:
 
     def _keep_up(self, sync: CheckpointSync, files: PodFiles, cancel: Cancellation) -> None:
         while True:
-            began = time.monotonic()
-            has_copied = sync.update(files)
-            took, self._failing_since = time.monotonic() - began, None
+            slow = (
+                f"The copy falls behind: new files in TRAIN_DIR take over {SLOW_ROUND_SECONDS} s "
+                "to copy. If the chief is lost, what it saves meanwhile is lost with it."
+            )
+            timer = threading.Timer(SLOW_ROUND_SECONDS, self._say_once, ("behind", slow))
+            timer.daemon, began = True, time.monotonic()
+            timer.start()
+            try:
+                sync.update(files)
+            finally:
+                timer.cancel()
+            self._failing_since = None
             if sync.lag > BEHIND_SECONDS:
                 self._say_once(
                     "behind",
@@ -88,7 +99,7 @@ class PodOutput:
                     f"{2 * sync.lag:.0f} s of training can be lost with it.",
                 )
             # Looking at a folder of many files must leave the pod's processor to the trainer.
-            cancel.sleep(max(0, POLL_SECONDS - took) if has_copied else max(POLL_SECONDS, took))
+            cancel.sleep(max(POLL_SECONDS, 2 * sync.look_seconds) - (time.monotonic() - began))
 
     def _sync(self, runner: Runner, output: Path) -> CheckpointSync:
         new = CheckpointSync(self._train_dir, self._scratch_dir, output, not self._is_on_volume)

@@ -14,6 +14,10 @@ INDEX = "checkpoint"
 SHARD = re.compile(r"\.data-\d+-of-(\d+)$")
 LOG = re.compile(r"tfevents[^/]*$|\.(log|out|csv|jsonl)$|log[^/]*\.txt$")
 TEMPORARY = re.compile(r"\.(tmp|tempstate)[\da-f]*$|_temp(_[\da-f]+)?/")
+CHECKPOINT_NAME = re.compile(
+    r"\.(h5|hdf5|keras|ckpt|pt|pth|np[yz]|pkl|pickle|bin|safetensors)$"
+    r"|(ckpt|checkpoint|weights|model)[-_.\d]*(\.txt)?$"
+)
 RENAME_SECONDS = 5
 
 
@@ -98,12 +102,17 @@ def newest_of_each_series(checkpoints: Iterable[Checkpoint]) -> dict[str, Checkp
 
 
 def restart_point(listing: Listing | None) -> SavedCheckpoint | None:
-    """What a trainer most likely restores: TensorFlow's newest save, or the largest new file."""
+    """What a trainer most likely restores. It is a guess from names, so it only words messages."""
     if not listing:
         return None
     newest = newest_of_each_series(whole_checkpoints(listing)).values()
-    if not newest:
-        return None
     indexed = [c for c in newest if c.is_tensorflow and index_beside(c.name) in listing.files]
-    chosen = indexed[0] if indexed else max(newest, key=lambda each: each.size)
-    return SavedCheckpoint(chosen.name, max(0, listing.now - chosen.saved_at))
+    likely = [c for c in newest if c.is_tensorflow or CHECKPOINT_NAME.search(c.name.lower())]
+    if likely:
+        chosen = indexed[0] if indexed else max(likely, key=lambda each: each.size)
+        return SavedCheckpoint(chosen.name, max(0, listing.now - chosen.saved_at))
+    others = [(stat.mtime, name) for name, stat in listing.files.items() if not is_event_file(name)]
+    if not others:
+        return None
+    saved_at, name = max(others)
+    return SavedCheckpoint(name, max(0, listing.now - saved_at), is_recognised=False)

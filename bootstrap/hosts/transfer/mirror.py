@@ -20,13 +20,15 @@ from bootstrap.hosts.transfer.checkpoints import (
     series_of,
     whole_checkpoints,
 )
-from bootstrap.hosts.transfer.local_copy import commit, local_listing, prune
+from bootstrap.hosts.transfer.large_logs import PIECE_BYTES, LargeLogs
+from bootstrap.hosts.transfer.local_copy import commit, local_listing, named_by, prune
 from bootstrap.hosts.transfer.pod_files import Listing, PodFiles, Stat
 from bootstrap.hosts.transfer.write_history import WriteHistory
 from bootstrap.kube.errors import StreamBroken
 
 SMALL_BYTES = 2**20  # this much more does not delay a copy
 LOG_SECONDS = 5
+RECENT_SECONDS = 60
 FREEZE_TRIES, FREEZE_TRIES_IF_HELD_OPEN = 40, 3
 
 
@@ -43,26 +45,27 @@ class CheckpointSync:
         self._earlier_series: set[str] = set()
         self._logs_due_at = 0.0
         self._current_at: float | None = None
-        self.lag = 0.0
+        self._large_logs = LargeLogs(train_dir, output)
+        self.look_seconds = self.lag = 0.0
         """How old the copy was at the last look, if the trainer had saved again meanwhile."""
 
-    def update(self, files: PodFiles) -> bool:
-        """One round, while the trainer runs. Returns whether it copied a checkpoint."""
+    def update(self, files: PodFiles) -> None:
+        """One round, while the trainer runs."""
         began = time.monotonic()
         self._local = local_listing(self._output)
         listing = files.listing(self._train_dir)
         if listing is None:
-            return False
+            return
         self._history.note(listing)
         urgent, rest = self._plan(listing)
+        self.look_seconds = time.monotonic() - began
         self.lag = began - self._current_at if urgent and self._current_at else 0
         if not urgent:
             self._current_at = None
-        has_copied = False
         if urgent or rest:
-            listing, has_copied = self._copy_snapshot(files, began)
+            listing = self._copy_snapshot(files, began)
         self._prune(listing)
-        return has_copied
+        self._large_logs.extend_one(files, listing)
 
     def collect(self, files: PodFiles) -> list[str] | None:
         """The last copy, once the tasks have stopped. Returns what cannot be copied."""
@@ -105,7 +108,8 @@ class CheckpointSync:
                 older_bytes += checkpoint.size
                 rest.append(checkpoint)
         for name, stat in listing.files.items():
-            is_due = is_index(name) or (is_log(name) and time.monotonic() > self._logs_due_at)
+            is_small_log = is_log(name) and stat.size <= PIECE_BYTES
+            is_due = is_index(name) or (is_small_log and time.monotonic() > self._logs_due_at)
             if is_due and self._is_new(name, listing):
                 rest.append(Checkpoint(name, (name,), stat.size, stat.mtime))
         # A file that is held open may be a log by another name, which never comes to rest.
@@ -116,7 +120,7 @@ class CheckpointSync:
         whole = whole_checkpoints(listing, self._local.files)
         return [each for each in whole if all(map(self._history.can_be_copied, each.files))]
 
-    def _copy_snapshot(self, files: PodFiles, began: float) -> tuple[Listing, bool]:
+    def _copy_snapshot(self, files: PodFiles, began: float) -> Listing:
         scratch = f"{self._scratch_dir}/{secrets.token_hex(4)}"
         source = f"{scratch}/links" if self._can_link else self._train_dir
         files.discard(self._scratch_dir)  # a supervisor that died may have left its snapshot
@@ -138,7 +142,7 @@ class CheckpointSync:
         files.discard(scratch)
         if urgent and (self._current_at is None or set(urgent) <= set(copied)):
             self._current_at = began
-        return listing, any(not is_log(each.name) for each in copied)
+        return listing
 
     def _copy(
         self, files: PodFiles, batch: list[Checkpoint], listing: Listing, source: str, frozen: str
@@ -160,7 +164,8 @@ class CheckpointSync:
             linked = files.fetch(source, names - moving, Path(staging))
             after = files.listing(source) or Listing({}, 0)
             for name in linked:
-                if is_log(name) or is_index(name) or after.files.get(name) == listing.files[name]:
+                is_unchanged = after.files.get(name) == listing.files[name]
+                if is_unchanged or is_log(name) or named_by(Path(staging), name):
                     sound.add(name)
             whole = [each for each in batch if names.intersection(each.files) <= sound]
             if self._is_changed_by_another():
@@ -176,7 +181,10 @@ class CheckpointSync:
             return
         for name in checkpoint.files:
             stat = listing.files[name]
-            if stat.writers or self._history.is_rewritten(name) or is_ambiguous(stat, listing):
+            # A first save may be rewritten before its long copy ends, and the time would be lost.
+            is_doubtful = stat.size > SMALL_BYTES and listing.now - stat.mtime < RECENT_SECONDS
+            is_moving = stat.writers or self._history.is_rewritten(name)
+            if is_moving or is_doubtful or is_ambiguous(stat, listing):
                 yield name
 
     def _names_of(self, checkpoints: Iterable[Checkpoint], listing: Listing) -> set[str]:

@@ -75,6 +75,9 @@ class PodFiles:
     def discard(self, folder: str) -> None:
         self._ask("discard", folder)
 
+    def piece(self, file: str, offset: int, count: int) -> bytes:
+        return b"".join(self._stream("piece", file, str(offset), str(count)))
+
     def fetch(self, folder: str, names: Collection[str], destination: Path) -> set[str]:
         """Copy files here. Returns the names of those that came whole."""
         fetched: set[str] = set()
