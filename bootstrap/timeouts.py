@@ -25,6 +25,10 @@ API_AT_START = 30
 API_DURING_RUN = 10 * 60
 """Tasks train on without the API server, so it is worth a long wait once they have started."""
 API_AFTER_CTRL_C = 3
+EXEC_AT_START = 35
+"""When no pod answers. Later that is waited for as long as the API server is."""
+OUTAGE_SETTLES = 3
+"""A lone pod that has just died fails to answer a moment before Kubernetes says why."""
 
 PS_LISTENS = 15
 STAGE = 6 * 3600

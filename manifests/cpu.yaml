@@ -56,6 +56,7 @@ spec:
     app.kubernetes.io/component: ps
   ports:
   - port: 2222
+    protocol: TCP
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -80,7 +81,7 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
         kubectl.kubernetes.io/default-container: tensorflow
-        bootstrap/template: "27a22869"
+        bootstrap/template: "4f42fb1f"
       labels:
         app.kubernetes.io/managed-by: bootstrap
         app.kubernetes.io/instance: tensorflow
@@ -88,7 +89,7 @@ spec:
     spec:
       containers:
       - name: tensorflow
-        image: tensorflow/tensorflow:2.17.0
+        image: docker.io/tensorflow/tensorflow:2.17.0
         imagePullPolicy: IfNotPresent
         resources:
           requests:
@@ -122,7 +123,7 @@ spec:
         - sh
         - "-c"
         - |
-          trap 'exit 0' TERM INT
+          trap 'exit 143' TERM INT
           cd /bootstrap && mkdir -p home tmp && rm -f ./*.pid && touch task.log || exit 1
           tail -n +1 -F task.log 2>/dev/null &
           [ -z "$PRELOADER" ] || sh -c "$PRELOADER" >/dev/null 2>&1 &
@@ -133,6 +134,7 @@ spec:
           mountPath: /bootstrap
         ports:
         - containerPort: 2222
+          protocol: TCP
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -164,6 +166,7 @@ spec:
     app.kubernetes.io/component: worker
   ports:
   - port: 2222
+    protocol: TCP
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -188,7 +191,7 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
         kubectl.kubernetes.io/default-container: tensorflow
-        bootstrap/template: "27a22869"
+        bootstrap/template: "4f42fb1f"
       labels:
         app.kubernetes.io/managed-by: bootstrap
         app.kubernetes.io/instance: tensorflow
@@ -196,7 +199,7 @@ spec:
     spec:
       containers:
       - name: tensorflow
-        image: tensorflow/tensorflow:2.17.0
+        image: docker.io/tensorflow/tensorflow:2.17.0
         imagePullPolicy: IfNotPresent
         resources:
           requests:
@@ -230,7 +233,7 @@ spec:
         - sh
         - "-c"
         - |
-          trap 'exit 0' TERM INT
+          trap 'exit 143' TERM INT
           cd /bootstrap && mkdir -p home tmp && rm -f ./*.pid && touch task.log || exit 1
           tail -n +1 -F task.log 2>/dev/null &
           [ -z "$PRELOADER" ] || sh -c "$PRELOADER" >/dev/null 2>&1 &
@@ -241,6 +244,7 @@ spec:
           mountPath: /bootstrap
         ports:
         - containerPort: 2222
+          protocol: TCP
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:

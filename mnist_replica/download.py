@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import ssl
 import time
 import urllib.parse
 import urllib.request
@@ -25,7 +26,11 @@ OnProgress = Callable[[str, int, int], None]  # file name, bytes so far, bytes i
 
 
 def download(
-    name: str, folder: Path, mirror: Optional[str], on_progress: Optional[OnProgress] = None
+    name: str,
+    folder: Path,
+    mirror: Optional[str],
+    on_progress: Optional[OnProgress] = None,
+    tls: Optional[ssl.SSLContext] = None,
 ) -> None:
     """Fetch those files of a data set that `folder` does not hold whole."""
     for file_name, checksum in zip(IDX_NAMES, CHECKSUMS[name]):
@@ -35,7 +40,7 @@ def download(
         failures = []
         for base in [mirror] if mirror else MIRRORS[name]:
             try:
-                fetch(f"{base.rstrip('/')}/{target.name}", target, checksum, on_progress)
+                fetch(f"{base.rstrip('/')}/{target.name}", target, checksum, on_progress, tls)
                 break
             except (OSError, ValueError, http.client.HTTPException) as error:
                 failures.append(f"{urllib.parse.urlsplit(base).hostname}: {error}")
@@ -53,14 +58,19 @@ def is_whole(path: Path, checksum: str) -> bool:
         return False
 
 
-def fetch(url: str, target: Path, checksum: str, on_progress: Optional[OnProgress]) -> None:
+def fetch(
+    url: str,
+    target: Path,
+    checksum: str,
+    on_progress: Optional[OnProgress],
+    tls: Optional[ssl.SSLContext] = None,
+) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(f".{os.getpid()}.part")
     deadline = time.monotonic() + FILE_SECONDS
     try:
-        with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as reply, partial.open(
-            "wb"
-        ) as out:
+        reply = urllib.request.urlopen(url, timeout=SILENCE_SECONDS, context=tls)
+        with reply, partial.open("wb") as out:
             total = int(reply.headers.get("Content-Length", 0))
             for chunk in iter(lambda: reply.read(2**16), b""):
                 out.write(chunk)

@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.space import Space
 from support import clusters
 
 settings.register_profile(
@@ -36,3 +37,15 @@ def away_from_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in clusters.own_settings():
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def admin_kubeconfig():
+    with clusters.provide() as kubeconfig:
+        yield kubeconfig or clusters.missing(clusters.NO_CLUSTER)
+
+
+@pytest.fixture
+def space(admin_kubeconfig, tmp_path):
+    with Space(admin_kubeconfig, tmp_path) as space:
+        yield space

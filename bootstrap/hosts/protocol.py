@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from bootstrap.errors import ClusterError
 from bootstrap.hosts.parallel import Cancellation
+from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.launch import Folders, Launch
 from bootstrap.plan.payload.files import Payload
 
@@ -54,6 +55,8 @@ class Failure:
     is_out_of_memory: bool = False
     ago: float | None = None
     """When it happened, if Kubernetes can tell."""
+    is_out_of_storage: bool = False
+    """It passed its own limit, as its replacement would."""
 
 
 class SavedCheckpoint(NamedTuple):
@@ -81,6 +84,10 @@ class Hosts(Protocol):
     @property
     def troubled_at(self) -> float:
         """When the way to all hosts last failed, which no single one is to blame for."""
+
+    @property
+    def outage(self) -> Unreachable | None:
+        """Why no host answers just now, although the API server may."""
 
     def failure(self, pod: TaskPod) -> Failure | None:
         """What is known against a host without asking it."""

@@ -1,5 +1,5 @@
 """Talks to Kubernetes: requests, watches, exec and port-forward, on plain dicts.
 
-The client library's generated API classes take over a second to import, so only its kubeconfig
-loader and its connection pool are used.
+It does not use the Kubernetes client library. That reads a kubeconfig by other rules than kubectl,
+and so can reach another cluster, or act as another user. The rules here are those of client-go.
 """

@@ -1,21 +1,23 @@
 """Requests to one namespace, with the one retry policy that they all share."""
 
 import copy
+import http.client
 import json
+import logging
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
 import websocket
 
-from bootstrap.kube.credentials import Credentials, Trust
-from bootstrap.kube.errors import Refused, StreamBroken, Unreachable
+from bootstrap.kube import transport
+from bootstrap.kube.connection import Connection
+from bootstrap.kube.errors import LoginFailed, Refused, StreamBroken, Unreachable
 from bootstrap.plan.names import Json
 
 T = TypeVar("T")
@@ -28,28 +30,26 @@ GROUPS = {
     "SelfSubjectAccessReview": "apis/authorization.k8s.io/v1",
 }
 CLUSTER_WIDE = ("Namespace", "Node", "SelfSubjectAccessReview")
-PASSING_STATUSES = (429, 500, 502, 503, 504)
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 10, 30
 BRIEF_RETRY_TIMEOUT = 3.0
+RETRY_AFTER_SECONDS = 30  # how long a call waits in all, because the server has asked it to
+NETWORK_ERRORS = (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError)
+
+logging.getLogger("websocket").addHandler(logging.NullHandler())
 
 
 class Api:
     """One login to one namespace, with objects as plain dicts."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, namespace: str | None) -> None:
-        self._load = partial(Credentials, kubeconfig, context)
-        self._credentials = self._load()
-        self.server = self._credentials.server
-        self.namespace = namespace or self._credentials.namespace
+        self._connection = Connection(kubeconfig, context)
+        self.server, self.trust = self._connection.server, self._connection.trust
+        self.namespace = namespace or self._connection.namespace
         self.retry_timeout = BRIEF_RETRY_TIMEOUT
         """For how many seconds a call is tried again."""
         self._clock_offset = 0.0
         self.troubled_at = 0.0
         """When the server last failed us. A pod's silence until then is not the pod's fault."""
-
-    @property
-    def trust(self) -> Trust:
-        return self._credentials.trust()
 
     def within(self, namespace: str) -> "Api":
         """The same connections, for another namespace."""
@@ -100,6 +100,13 @@ class Api:
     def patch(self, kind: str, name: str, changes: Json) -> Json:
         return self.call("PATCH", self.path(kind, name), changes, "application/merge-patch+json")
 
+    def overwrite(self, manifest: Json, key: str, **query: str) -> Json:
+        """Replace one field of the spec whole, whoever has set its parts."""
+        change = [{"op": "replace", "path": f"/spec/{key}", "value": manifest["spec"][key]}]
+        path = self.path(manifest["kind"], manifest["metadata"]["name"])
+        query |= {"fieldManager": "bootstrap", "fieldValidation": "Strict"}
+        return self.call("PATCH", path, change, "application/json-patch+json", **query)
+
     def delete(self, kind: str, name: str, **options: Any) -> None:
         try:
             self.call(
@@ -113,7 +120,7 @@ class Api:
         self,
         method: str,
         path: str,
-        body: Json | None = None,
+        body: Json | list[Json] | None = None,
         content_type: str = "application/json",
         **query: str,
     ) -> Json:
@@ -135,7 +142,7 @@ class Api:
         )
         try:
             yield from map(json.loads, reply)
-        except (urllib3.exceptions.HTTPError, ValueError):
+        except (*NETWORK_ERRORS, ValueError):
             self.troubled_at = time.monotonic()
         finally:
             reply.close()
@@ -146,22 +153,24 @@ class Api:
         url = f"ws{self.server.removeprefix('http')}{path}?{urlencode(query, doseq=True)}"
 
         def connect() -> websocket.WebSocket:
-            credentials = self._credentials
+            pool, headers = self._connection.prepare()
             try:
                 return websocket.create_connection(
                     url,
                     timeout,
-                    header=credentials.headers(),
+                    socket=transport.connect(pool, self.server, timeout),
+                    header=[f"{name}: {value}" for name, value in headers],
                     subprotocols=protocols,
                     suppress_origin=True,
-                    **credentials.socket_options(),
+                    redirect_limit=0,  # the headers must not follow a redirect to another server
                 )
             except websocket.WebSocketBadStatusException as error:
-                refusal = Refused(error.status_code, error.resp_body or b"")
+                retry_after = (error.resp_headers or {}).get("retry-after", "")
+                refusal = Refused(error.status_code, error.resp_body or b"", retry_after)
                 if refusal.status in (401, 403, 429):
                     raise refusal from None
                 cause = refusal.words
-            except (websocket.WebSocketException, OSError) as error:
+            except (websocket.WebSocketException, *NETWORK_ERRORS) as error:
                 cause = str(error)
             self._request("GET", "/version", {})  # is it the server that fails, or the pod?
             raise StreamBroken(f"Cannot reach the pod {path.split('/')[-2]}: {cause}", True)
@@ -173,15 +182,19 @@ class Api:
         method: str,
         path: str,
         query: Mapping[str, str],
-        body: Json | None = None,
+        body: Json | list[Json] | None = None,
         content_type: str = "application/json",
         is_stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        reply: urllib3.BaseHTTPResponse = self._credentials.pool.request(
+        pool, own = self._connection.prepare()
+        headers = urllib3.HTTPHeaderDict({"Content-Type": content_type})
+        for name, value in own:
+            headers.add(name, value.encode().decode("latin-1"))  # so that it is sent as UTF-8
+        reply: urllib3.BaseHTTPResponse = pool.request(
             method,
             f"{self.server}{path}?{urlencode(query)}",
             body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
-            headers={"Content-Type": content_type, **self._credentials.headers()},
+            headers=headers,
             timeout=urllib3.Timeout(
                 connect=CONNECT_SECONDS, read=READ_SECONDS + (WATCH_SECONDS if is_stream else 0)
             ),
@@ -191,34 +204,50 @@ class Api:
         if date := parsedate_tz(reply.headers.get("Date", "")):
             self._clock_offset = mktime_tz(date) - time.time()
         if reply.status >= 300:
-            raise Refused(reply.status, reply.data)
+            raise Refused(reply.status, reply.data, reply.headers.get("Retry-After", ""))
         return reply
 
     def _with_retries(self, attempt: Callable[[], T]) -> T:
-        began, pause = time.monotonic(), 0.1
+        began, pause, asked_for = time.monotonic(), 0.1, 0
         while True:
+            retry_after = 0
             try:
                 return attempt()
             except Refused as refusal:
-                if refusal.status not in (401, *PASSING_STATUSES):
+                may_log_in = refusal.is_anonymous and self._connection.log_in_on_loopback()
+                if not (refusal.is_passing or refusal.status == 401 or may_log_in):
                     raise
+                if refusal.status == 401:
+                    self._connection.log_in_again()
                 failure: Exception = refusal
-                if refusal.status == 401:  # the user may have logged in again meanwhile
-                    self._credentials = self._load()
-            except (urllib3.exceptions.HTTPError, ssl.SSLError) as error:
+                retry_after = min(refusal.retry_after, RETRY_AFTER_SECONDS - asked_for)
+            except (LoginFailed, *NETWORK_ERRORS) as error:
                 failure = error
-            self.troubled_at = time.monotonic()
-            if self.troubled_at - began > self.retry_timeout:
+            asked_for += retry_after
+            self.troubled_at = time.monotonic() + retry_after
+            if time.monotonic() - began > self.retry_timeout + asked_for:
                 raise self._giving_up(failure)
-            time.sleep(pause)
+            time.sleep(retry_after or pause)
             pause = min(2 * pause, 1.0)
 
     def _giving_up(self, failure: Exception) -> Unreachable:
-        if isinstance(failure, Refused):
+        if isinstance(failure, Refused | LoginFailed):
             return Unreachable(failure.message, failure.remedy)
+        proxy, cause = self._connection.proxy, failure.__cause__ or failure
+        if isinstance(failure.__context__, ssl.SSLCertVerificationError):
+            return Unreachable(
+                f"The kubeconfig does not trust the certificate of {self.server}: "
+                f"{failure.__context__.verify_message}",
+                "Get a new kubeconfig, or check its certificate-authority and tls-server-name.",
+            )
+        if proxy:
+            return Unreachable(
+                f"The API server does not answer at {self.server}, through the proxy "
+                f"{transport.address(proxy)}: {cause}",
+                "Check the proxy's address and password, or add the server to NO_PROXY.",
+            )
         return Unreachable(
-            f"The Kubernetes API server at {self.server} does not answer: "
-            f"{failure.__cause__ or failure}",
+            f"The API server does not answer at {self.server}: {cause}",
             "Check that the cluster runs (`minikube status`, `kubectl version`), "
             "and that --context names the right one.",
         )

@@ -1,104 +1,112 @@
-"""Finds the server, the credentials and the namespace, as kubectl would."""
+"""Turns a kubeconfig's user into what each request carries, in kubectl's order of preference."""
 
-import logging
-import os
-import ssl
-import threading
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import yaml
-from kubernetes import client, config
-from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-from kubernetes.stream.ws_client import websocket_proxycare
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from bootstrap.errors import ClusterError
+from bootstrap.kube.kubeconfig import Context, Entry
+from bootstrap.kube.oidc import oidc_token
+from bootstrap.kube.plugin import Plugin, plugin_of
 
-IN_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-BAD_KUBECONFIG = (
-    config.ConfigException,
-    yaml.YAMLError,
-    OSError,
-    ValueError,
-    TypeError,
-    KeyError,
-    AttributeError,
-)
-
-logging.getLogger("websocket").addHandler(logging.NullHandler())
+Headers = list[tuple[str, str]]
 
 
-class Trust(NamedTuple):
-    """How the server is recognised."""
+@dataclass(frozen=True)
+class Login:
+    """What proves who we are, at this moment."""
 
-    authority: bytes
-    server_name: str | None
-    is_verified: bool
+    authorization: str = field(default="", repr=False)
+    certificate: bytes = field(default=b"", repr=False)
+    """With its private key."""
 
 
 class Credentials:
-    """A loaded kubeconfig, in the forms that requests and websockets each need."""
+    """One user. Files are read for each request, because other programs replace them."""
 
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._settings = client.Configuration()
-        self._lock = threading.Lock()
-        paths = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+    def __init__(self, context: Context) -> None:
+        user = self._user = context.user
+        self._has_token = bool(user.get("token") or user.get("tokenFile"))
+        if self._has_token and (user.get("username") or user.get("password")):
+            raise user.error("it has both a token and a password")
+        if user.get("auth-provider", dict) and user.get("exec", dict):
+            raise user.error("it has both `auth-provider` and `exec`")
+        self._plugin: Plugin | None = None
+        has_certificate = user.get("client-certificate") or user.get("client-certificate-data")
+        if user.get("exec", dict) and not (
+            self._has_token or user.get("username") or has_certificate
+        ):
+            self._plugin = plugin_of(user.child("exec"), context.cluster)
+
+    def login(self) -> Login:
+        if self._plugin:
+            grant = self._plugin.grant()
+            return Login(self._bearer(grant.token), grant.certificate.encode())
+        return Login(self._authorization(), self._certificate())
+
+    def forget(self) -> None:
+        """The server has refused the last login."""
+        if self._plugin:
+            self._plugin.forget()
+
+    def _authorization(self) -> str:
+        user = self._user
+        if self._has_token:
+            return self._bearer(self._token())
+        if user.get("username"):
+            return basic(user.get("username"), user.get("password"))
+        if user.get("auth-provider", dict):
+            return self._bearer(oidc_token(user))
+        return ""
+
+    def _token(self) -> str:
+        """The file outranks a token beside it."""
+        user, in_file = self._user, ""
         try:
-            self.namespace = self._load(paths, context, is_named=bool(kubeconfig or context))
-            self.tls = self._make_tls()
-        except BAD_KUBECONFIG as error:
-            # A YAML error quotes its line, which may hold a token.
-            cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else error
-            raise ClusterError(
-                f"Cannot use the kubeconfig {paths}: {cause}",
-                "Check it with `kubectl config get-contexts`, or pass --kubeconfig and --context.",
-            ) from None
-        self._settings.connection_pool_maxsize = 32
-        self.server: str = self._settings.host
-        self.pool = RESTClientObject(self._settings).pool_manager
+            if user.get("tokenFile"):
+                in_file = user.read("tokenFile").decode("utf-8-sig", errors="replace").strip()
+        except ClusterError:
+            if not user.get("token"):
+                raise
+        if not (token := in_file or user.get("token").strip()):
+            raise user.error("its token is empty")
+        return str(token)
 
-    def _load(self, paths: str, context: str | None, is_named: bool) -> str:
-        merged = KubeConfigMerger(paths)
-        if merged.config is not None:
-            loader = KubeConfigLoader(
-                merged.config, context, config_base_path=None, config_persister=merged.save_changes
-            )
-            loader.load_and_set(self._settings)
-            return str(loader.current_context["context"].get("namespace") or "default")
-        if not is_named and IN_POD_NAMESPACE.exists():
-            config.load_incluster_config(self._settings)
-            return IN_POD_NAMESPACE.read_text().strip()
-        raise ClusterError(
-            f"There is no kubeconfig at {paths}.",
-            "Start a cluster (`minikube start`), pass --kubeconfig, or train here with --local.",
-        )
+    def _bearer(self, token: str) -> str:
+        if not (token.isascii() and token.isprintable()):
+            raise self._user.error("its token has a line break or another character that is wrong")
+        return f"Bearer {token}" if token else ""
 
-    def _make_tls(self) -> ssl.SSLContext:
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if not self._settings.verify_ssl:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        elif self._settings.ssl_ca_cert:
-            tls.load_verify_locations(self._settings.ssl_ca_cert)
-        else:
-            tls.load_default_certs()
-        if self._settings.cert_file:
-            tls.load_cert_chain(self._settings.cert_file, self._settings.key_file)
-        return tls
+    def _certificate(self) -> bytes:
+        if not (certificate := self._user.pem("client-certificate")):
+            return b""
+        if not (key := self._user.pem("client-key")):
+            raise self._user.error("it has a certificate, and no `client-key`")
+        return certificate + b"\n" + key
 
-    def trust(self) -> Trust:
-        settings = self._settings
-        authority = Path(settings.ssl_ca_cert).read_bytes() if settings.ssl_ca_cert else b""
-        return Trust(authority, settings.tls_server_name, settings.verify_ssl)
 
-    def headers(self) -> dict[str, str]:
-        with self._lock:  # asking for the token renews one that has expired
-            return {each["key"]: each["value"] for each in self._settings.auth_settings().values()}
+def basic(name: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
-    def socket_options(self) -> dict[str, Any]:
-        """What websocket-client needs to reach the server as the pool does."""
-        tls = {"context": self.tls, "server_hostname": self._settings.tls_server_name}
-        options = {"sslopt": {key: value for key, value in tls.items() if value}}
-        if not should_bypass_proxies(self.server, self._settings.no_proxy or ""):
-            websocket_proxycare(options, self._settings, self.server, None)
-        return options
+
+def impersonation(user: Entry) -> Headers:
+    headers = list(impersonation_headers(user))
+    if headers and not user.get("as"):
+        raise user.error("`as-uid`, `as-groups` and `as-user-extra` need `as`")
+    if not all(value.isprintable() for _, value in headers):
+        raise user.error("a name to act as has a line break")
+    return headers
+
+
+def impersonation_headers(user: Entry) -> Iterator[tuple[str, str]]:
+    if user.get("as"):
+        yield "Impersonate-User", user.get("as")
+    if user.get("as-uid"):
+        yield "Impersonate-Uid", user.get("as-uid")
+    for group in user.texts("as-groups"):
+        yield "Impersonate-Group", group
+    extras = user.child("as-user-extra")
+    for key in extras.values:
+        for value in extras.texts(key):
+            yield f"Impersonate-Extra-{quote(str(key), safe='')}", value

@@ -6,9 +6,16 @@ import re
 from bootstrap.errors import ClusterError
 
 MISSING_RIGHT = r'cannot (\w+) resource "([\w/]+)"'
+ANONYMOUS = 'User "system:anonymous"'
 REMEDIES = {
+    ANONYMOUS: "The server got no login. Check the user of your context with `kubectl config view "
+    "--minify`. No login is sent to an http:// address.",
+    r"cannot impersonate": "Remove `as` from the kubeconfig's user, or ask for that right.",
+    r"security context constraint": "OpenShift chooses the user id: pass --run-as-user auto.",
     r"namespaces? \S+ not found": "Create the namespace, or name another with -n.",
     r"is being terminated": "Wait until the namespace is gone, or name another with -n.",
+    r"(specify|quota|usage per).*ephemeral-storage": "Set --ephemeral-storage to a size that the "
+    "namespace's quota and LimitRange allow.",
     r"must specify (limits|requests)": "The namespace's quota needs limits: give --cpu, --memory, "
     "--ps-cpu and --ps-memory.",
     r"exceeded quota": "Ask for less (--workers, --ps, --cpu, --memory, --gpus), run `bootstrap "
@@ -32,10 +39,14 @@ class Unreachable(ClusterError):
     """The API server does not answer. That says nothing about the pods."""
 
 
+class LoginFailed(Unreachable):
+    """There is no credential to send. In the middle of a run it is waited for, as an outage is."""
+
+
 class Refused(ClusterError):
     """The API server answered no. The status tells a caller whether to try again."""
 
-    def __init__(self, status: int, body: bytes) -> None:
+    def __init__(self, status: int, body: bytes, retry_after: str = "") -> None:
         try:
             words = str(json.loads(body)["message"])
         except (ValueError, KeyError, TypeError):
@@ -43,6 +54,16 @@ class Refused(ClusterError):
         super().__init__(f"Kubernetes refused: {words}", remedy_for(words))
         self.status = status
         self.words = words
+        self.retry_after = int(retry_after) if retry_after.isdecimal() else 0
+
+    @property
+    def is_passing(self) -> bool:
+        # An old server answers 500 to a field that it does not know.
+        return self.status in (429, 500, 502, 503, 504) and "typed patch object" not in self.words
+
+    @property
+    def is_anonymous(self) -> bool:
+        return self.status == 401 or ANONYMOUS in self.words
 
 
 class StreamBroken(ClusterError):

@@ -41,13 +41,9 @@ class Exec(Channels):
     def write(self, data: bytes) -> None:
         self.send(STDIN, data)
 
-    @property
-    def can_close_stdin(self) -> bool:
-        """Only from Kubernetes 1.30 on."""
-        return bool(self._socket.getsubprotocol() == V5)
-
     def close_stdin(self) -> None:
-        if self.can_close_stdin:
+        """It does nothing before Kubernetes 1.30."""
+        if self._socket.getsubprotocol() == V5:
             self.send(CLOSE, bytes([STDIN]))
 
     def resize(self, columns: int, lines: int) -> None:

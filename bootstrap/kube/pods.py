@@ -61,6 +61,11 @@ class Pod:
         return next(str(each["image"]) for each in containers if each["name"] == CONTAINER)
 
     @property
+    def has_default_seccomp(self) -> bool:
+        profile = self.raw["spec"].get("securityContext", {}).get("seccompProfile")
+        return bool(profile == {"type": "RuntimeDefault"})
+
+    @property
     def restarts(self) -> int:
         return int(self.container.get("restartCount", 0))
 
@@ -83,6 +88,14 @@ class Pod:
     def is_unclaimed(self) -> bool:
         """Given to a node whose kubelet has not said a word about it."""
         return bool(self.node) and "startTime" not in self.status
+
+    @property
+    def has_lost_node(self) -> bool:
+        """When a node stops reporting, Kubernetes changes only the first of these conditions."""
+        ready, containers = self.condition("Ready"), self.condition("ContainersReady")
+        if ready.get("reason") == "ReadinessGatesNotReady":
+            return False
+        return ready.get("status") == "False" and containers.get("status") == "True"
 
     def condition(self, kind: str) -> Json:
         return next(

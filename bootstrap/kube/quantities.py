@@ -1,18 +1,25 @@
 """What pods ask for, in numbers."""
 
 import copy
+import re
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
 
-from kubernetes.utils import parse_quantity
-
+from bootstrap.errors import InputError
 from bootstrap.plan.names import Json
+
+DECIMAL_UNITS = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
+UNITS = {unit: Decimal(1000) ** power for power, unit in enumerate(DECIMAL_UNITS, -3)}
+UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
 
 
 def amount(quantity: object) -> int:
     """In thousandths, which keeps millicores whole."""
-    return int(Decimal(parse_quantity(str(quantity))) * 1000)
+    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(\w*)", str(quantity))
+    if not found or found[2] not in UNITS:
+        raise InputError(f"{quantity!r} is not a quantity.", "Write it as 500m, 2 or 512Mi.")
+    return int(Decimal(found[1]) * UNITS[found[2]] * 1000)
 
 
 def limits_and_requests(container: Json) -> tuple[Json, Json]:

@@ -19,19 +19,23 @@ from bootstrap.plan.templates import (
 
 SERVICE_TYPES = ("ClusterIP", "NodePort", "LoadBalancer")
 TENSORBOARD_PORT, JUPYTER_PORT = 6006, 8888
+# No one option of TensorBoard 1 and 2 listens on a pod that has only IPv4, and on one with IPv6.
+ON_ALL_ADDRESSES = 'case $OWN_IP in *:*) all=:: ;; *) all=0.0.0.0 ;; esac; exec "$@" --host=$all'
 
 
 def tensorboard_app(board: BoardDraft, settings: Settings) -> App:
     image = settings.image or main_container(board.template).get("image") or DEFAULT_IMAGE
-    command = ["tensorboard", f"--logdir={board.log_dir}", "--host=0.0.0.0"]
+    command = ["sh", "-c", ON_ALL_ADDRESSES, "sh", "tensorboard", f"--logdir={board.log_dir}"]
     template = server_template(board.template, image, command, TENSORBOARD_PORT, settings)
+    source = {"fieldRef": {"fieldPath": "status.podIP"}}
+    main_container(template)["env"].append({"name": "OWN_IP", "valueFrom": source})
     return App(1, template, TENSORBOARD_PORT, board.service_type)
 
 
 def notebook_app(settings: Settings, service_type: str) -> App:
     folder = settings.volume[0].partition(":")[2] if settings.volume else WORK_DIR
     image = twin(settings.image or DEFAULT_IMAGE, jupyter=True)
-    command = ["jupyter", "notebook", "--ip=0.0.0.0", "--no-browser", "--allow-root"]
+    command = ["jupyter", "notebook", "--ip=*", "--no-browser", "--allow-root"]
     command.append(f"--notebook-dir={folder}")
     template = server_template(blank_template(), image, command, JUPYTER_PORT, settings)
     source = {"secretKeyRef": {"name": f"{settings.cluster_name}-notebook", "key": "token"}}

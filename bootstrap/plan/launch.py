@@ -96,7 +96,7 @@ class Launcher:
 
     def _launch(self, task: str, argv: list[str]) -> Launch:
         folders = self.folders
-        peers = dict.fromkeys(address.rpartition(":")[0] for address in self.addresses.values())
+        peers = {each.rpartition(":")[0].strip("[]"): None for each in self.addresses.values()}
         env = {"no_grpc_proxy": ",".join(peers), **self.env}
         env |= {"DATA_DIR": folders.data, "TRAIN_DIR": folders.train}
         search_first = {}

@@ -57,6 +57,9 @@ def deployment(name: str, component: str, role: Role) -> Json:
     ports = main_container(template).setdefault("ports", [])
     if not any(port.get("containerPort") == role.port for port in ports):
         ports.append({"containerPort": role.port})
+    for container in template["spec"]["containers"] + template["spec"].get("initContainers", []):
+        for port in container.get("ports", []):
+            port.setdefault("protocol", "TCP")  # before 1.21, an apply fails without it
     return header("apps/v1", "Deployment", f"{name}-{component}", labels(name, component)) | {
         "spec": {
             "replicas": role.replicas,
@@ -69,8 +72,9 @@ def deployment(name: str, component: str, role: Role) -> Json:
 
 
 def service(name: str, component: str, port: int, **exposure: str) -> Json:
+    ports = [{"port": port, "protocol": "TCP"}]
     return header("v1", "Service", f"{name}-{component}", labels(name, component)) | {
-        "spec": {**exposure, "selector": labels(name, component), "ports": [{"port": port}]}
+        "spec": {**exposure, "selector": labels(name, component), "ports": ports}
     }
 
 

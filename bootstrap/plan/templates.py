@@ -12,12 +12,14 @@ GPU_RESOURCE = "nvidia.com/gpu"
 COUNTS_GPUS = r"[/-]gpu(\.shared)?$|^nvidia\.com/mig-"
 SMALL_REQUESTS = {"cpu": "25m", "memory": "256Mi"}  # so that a whole class fits on a few nodes
 USER_ID = 1000
+ID_FIELDS = ("runAsUser", "runAsGroup", "fsGroup")
 WORK_VOLUME = "bootstrap"
 
 # The container's first process. Tasks come later, by exec: it only relays their log to
 # `kubectl logs`, reaps orphans, and ends at once on TERM. A pid file is stale after a restart.
+# After exit 0, Kubernetes would call an evicted pod `Succeeded`, and drop the reason.
 IDLE_SCRIPT = f"""\
-trap 'exit 0' TERM INT
+trap 'exit 143' TERM INT
 cd {WORK_DIR} && mkdir -p home tmp && rm -f ./*.pid && touch task.log || exit 1
 tail -n +1 -F task.log 2>/dev/null &
 [ -z "$PRELOADER" ] || sh -c "$PRELOADER" >/dev/null 2>&1 &
@@ -95,6 +97,9 @@ def set_resources(container: Json, role: str, settings: Settings) -> None:
             resources.setdefault("requests", {})[name] = wish
         elif name not in resources.get("limits", {}):
             resources.setdefault("requests", {}).setdefault(name, SMALL_REQUESTS[name])
+    if settings.ephemeral_storage:
+        for key in "limits", "requests":
+            resources.setdefault(key, {})["ephemeral-storage"] = settings.ephemeral_storage
     if limit := resources.get("limits", {}).get("cpu"):
         # TensorFlow sizes its pools by the node's cores, and is then throttled.
         threads = math.ceil(values.cores(str(limit)))
@@ -151,12 +156,19 @@ def set_access(pod: Json, container: Json, settings: Settings) -> None:
     if settings.run_as_root:
         security |= {"runAsUser": 0, "runAsNonRoot": False}
     containers = [*pod["containers"], *pod.get("initContainers", [])]
+    if settings.run_as_user:  # it outranks what the file says for the pod and the trainer
+        for key in ID_FIELDS:
+            security.pop(key, None)
+            container.get("securityContext", {}).pop(key, None)
+    if isinstance(settings.run_as_user, int):
+        security |= dict.fromkeys(ID_FIELDS, settings.run_as_user)
     contexts = [security, *(each.get("securityContext", {}) for each in containers)]
     if any(context.get("runAsUser") == 0 or context.get("privileged") for context in contexts):
         return
     security.setdefault("runAsNonRoot", True)
-    for key in "runAsUser", "runAsGroup", "fsGroup":
-        security.setdefault(key, USER_ID)
+    if not settings.run_as_user:
+        for key in ID_FIELDS:
+            security.setdefault(key, USER_ID)
     security.setdefault("fsGroupChangePolicy", "OnRootMismatch")
     for each in containers:
         context = each.setdefault("securityContext", {})

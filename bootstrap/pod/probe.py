@@ -4,9 +4,12 @@ import json
 import os
 import re
 import sys
+import threading
 
+# Not mesh_tensorflow or tensorflow_hub, which are other packages with their own versions.
 DISTRIBUTION = (
-    r"(?:\w+_)?(?:tensorflow|tf_nightly)(?:_(?:cpu|gpu|rocm|aarch64|cpu_aws))?-(\d+\.\d+)"
+    r"(?:intel_|nvidia_)?(?:tensorflow|tf_nightly)"
+    r"(?:_(?:cpu|gpu|rocm|aarch64|cpu_aws|avx512))?-(\d+\.\d+)"
 )
 
 
@@ -23,6 +26,10 @@ def main():
     versions = [found.group(1) for found in map(re.compile(DISTRIBUTION).match, names) if found]
     if "tensorflow" in names or versions:
         facts["tensorflow"] = versions[0] if versions else ""
+    try:
+        threading.Thread().start()
+    except RuntimeError:  # an old seccomp profile refuses the call that a new C library makes
+        facts["has_threads"] = False
     print(json.dumps(facts))
 
 

@@ -17,6 +17,7 @@ from bootstrap.results.record import Record
 DEFAULTS = Settings()
 NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label")
 PROGRAM = ("script", "command", "file")
+USER = ("run_as_root", "run_as_user")
 CLUSTER = ("namespace", "context", "kubeconfig", "image")
 
 
@@ -58,6 +59,8 @@ def resumed(settings: Settings, on_event: Listener) -> tuple[Settings, Record]:
     }
     if is_given("script") or is_given("command"):
         inherited = {name: each for name, each in inherited.items() if name not in PROGRAM[:2]}
+    if any(map(is_given, USER)):
+        inherited = {name: each for name, each in inherited.items() if name not in USER}
     if any(map(is_given, CLUSTER)):
         inherited.pop("local", None)
     merged = replace(settings, **inherited, resume=None)

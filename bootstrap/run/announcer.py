@@ -1,13 +1,18 @@
 """Tells the user, and run.json, about each change of the status once it is stored."""
 
 import contextlib
+from typing import Literal
 
 from bootstrap.events import Listener, Notice, Phase, TaskRow, Tasks
 from bootstrap.hosts.protocol import TASK
+from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
 from bootstrap.run.observation import Observation
 from bootstrap.run.state import RunStatus
+
+Part = Literal["store", "pods"]
+BACK = {"store": "The API server is back.", "pods": "The wait for the pods is over."}
 
 
 class Announcer:
@@ -19,7 +24,8 @@ class Announcer:
         self._spec, self._on_event, self._folder = spec, on_event, folder
         self._last = status
         self._rows: tuple[TaskRow, ...] = ()
-        self._is_training = self._is_offline = False
+        self._is_training = False
+        self._away: set[Part] = set()
 
     def announce(self, status: RunStatus) -> None:
         last, self._last, record = self._last, status, status.record
@@ -53,16 +59,14 @@ class Announcer:
         if tasks and status.stage == TASK:
             self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
 
-    def set_offline(self, is_offline: bool) -> None:
-        if is_offline and not self._is_offline:
-            self._on_event(
-                Notice(
-                    "The API server does not answer. Waiting for it. This does not stop the tasks."
-                )
-            )
-        if self._is_offline and not is_offline:
-            self._on_event(Notice("The API server is back."))
-        self._is_offline = is_offline
+    def set_outage(self, part: Part, error: Unreachable | None) -> None:
+        if error and part not in self._away:
+            self._away.add(part)
+            cause = error.message.rstrip(".")
+            self._on_event(Notice(f"{cause}. Waiting. This does not stop the tasks."))
+        if not error and part in self._away:
+            self._away.remove(part)
+            self._on_event(Notice(BACK[part]))
 
     def _show_rows(self, rows: tuple[TaskRow, ...]) -> None:
         if rows != self._rows:

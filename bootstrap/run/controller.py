@@ -13,7 +13,7 @@ from bootstrap.errors import BootstrapError
 from bootstrap.hosts.parallel import Cancellation, Cancelled
 from bootstrap.kube.errors import Unreachable
 from bootstrap.run.actions import Actions
-from bootstrap.run.announcer import Announcer
+from bootstrap.run.announcer import Announcer, Part
 from bootstrap.run.lease import Lease
 from bootstrap.run.observer import Observer
 from bootstrap.run.reconcile import reconcile
@@ -63,6 +63,7 @@ class Controller:
         report = self._report(work) if work and is_finished else None
         observation = self._observer.snapshot(lease.status, self._clock.monotonic(), lease.online)
         self._announcer.show(lease.status, observation)
+        self._note_outage("pods", observation.outage if lease.status.attempt else None)
         observation = replace(observation, report=report)
         lease.status, action = reconcile(lease.spec, lease.status, observation, self._clock.time())
         if report and report.error and report.action == action:
@@ -92,13 +93,18 @@ class Controller:
         try:
             self._lease.save(self._clock.monotonic())
         except Unreachable as error:
-            self._announcer.set_offline(True)
-            self._wait_or_give_up("store", error)
+            self._note_outage("store", error)
             return False
-        self._failing_since.pop("store", None)
-        self._announcer.set_offline(False)
+        self._note_outage("store", None)
         self._announcer.announce(self._lease.status)
         return True
+
+    def _note_outage(self, part: Part, error: Unreachable | None) -> None:
+        self._announcer.set_outage(part, error)
+        if error:
+            self._wait_or_give_up(part, error)
+        else:
+            self._failing_since.pop(part, None)
 
     def _begin(self, action: Action) -> Work:
         work, status = Work(action), self._lease.status
@@ -138,4 +144,4 @@ class Controller:
         if not status.attempt:
             raise error
         remedy = "The run stays in its pods. Continue with `bootstrap attach`."
-        raise Unreachable(error.message, remedy) from None
+        raise Unreachable(error.message, f"{error.remedy} {remedy}".strip()) from None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bootstrap.hosts.protocol import Failure, ProcessStatus, TaskPod
+from bootstrap.kube.errors import Unreachable
 from bootstrap.results.record import TaskRecord
 from bootstrap.run.state import Report
 
@@ -91,4 +92,6 @@ class Observation:
     """Seconds in this phase and stage."""
     blocked: str = ""
     """Which tasks the network keeps apart."""
+    outage: Unreachable | None = None
+    """Why no pod answers. Meanwhile none counts as silent."""
     report: Report | None = None

@@ -64,6 +64,7 @@ class Observer:
             quiet_for=online_until - max(since, self._streams.printed_at),
             waited=now - self._position_at,
             blocked=self._streams.blocked,
+            outage=self._hosts.outage,
         )
 
     def _follow(self, status: RunStatus) -> tuple[TaskPod, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bootstrap import timeouts
+from bootstrap.hosts.pods.obstacles import MORE_STORAGE
 from bootstrap.plan.names import TRAINING_ROLES, role_of
 from bootstrap.plan.specs import Job
 from bootstrap.results.record import RunWarning
@@ -42,6 +43,8 @@ def judge(job: Job, tasks: Tasks, restarts: int, may_wait: bool) -> Restart | Ou
         return None if may_wait and is_in_grace(job, tasks) else success(job, tasks)
     if starved := [each.task for each in tasks if each.is_out_of_memory]:
         return out_of_memory(starved[0])
+    if evicted := out_of_storage(lost_tasks(job, tasks)):
+        return evicted
     # A lost pod outranks the errors that it causes in the other tasks.
     errors = [each for each in tasks if each.has_own_error and not is_explained(job, each, tasks)]
     if errors:
@@ -174,6 +177,13 @@ def out_of_memory(task: str) -> Outcome:
         f"Raise its limit with {flag}, or use a smaller batch or model.",
         culprit=task,
     )
+
+
+def out_of_storage(lost: Tasks) -> Outcome | None:
+    for each in lost:
+        if each.failure and each.failure.is_out_of_storage:
+            return Outcome("failed", f"{lost_cause([each])}.", MORE_STORAGE)
+    return None
 
 
 def past_deadline(job: Job, elapsed: float) -> Outcome | None:

@@ -204,6 +204,8 @@ def stage_verdict(status: RunStatus, turn: Turn) -> Restart | Outcome | None:
     if not observation.is_complete:
         return None
     if lost := [each for each in observation.tasks if each.fault and not each.is_out_of_memory]:
+        if evicted := policy.out_of_storage(lost):
+            return evicted
         cause = policy.lost_cause(lost)
         return policy.restart_if_allowed(turn.spec.job, status.record.restarts, cause)
     if failed := [each for each in observation.tasks if each.exit_code or each.is_out_of_memory]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.applying import apply_all
 from bootstrap.hosts.pods.discovery import Discovery
 from bootstrap.kube.api import Api
 from bootstrap.kube.forward import LOOPBACK, forward, listen
@@ -24,7 +25,7 @@ from bootstrap.plan.specs import App, ReplicaSpec
 from bootstrap.results.resume import recalled
 from bootstrap.verbs.remote import WHERE_OPTIONS, Remote, visit
 
-APP_OPTIONS = ["image", "pull_secret", "run_as_root", "volume", "start_timeout"]
+APP_OPTIONS = ["image", "pull_secret", "run_as_root", "run_as_user", "volume", "start_timeout"]
 LISTEN_SECONDS = 120
 
 
@@ -69,7 +70,9 @@ def service_type(text: str) -> str:
 def like_last_run(settings: Settings, remote: Remote) -> Settings:
     run = remote.store.read()
     last = recalled(run.status.record) if run else Settings()
-    unset = [name for name in [*APP_OPTIONS, "train_dir"] if not getattr(settings, name)]
+    unset = {name for name in [*APP_OPTIONS, "train_dir"] if not getattr(settings, name)}
+    if settings.run_as_root or settings.run_as_user:
+        unset -= {"run_as_root", "run_as_user"}
     return replace(settings, **{name: getattr(last, name) for name in unset})
 
 
@@ -89,7 +92,7 @@ def serve(
         remote.on_event(Phase("Deploying", f"{remote.name}-{component}"))
         layout = {component: ReplicaSpec(1, app.port, template_hash(app))}
         try:
-            objects.apply_all(api, wanted)
+            apply_all(api, remote.name, wanted)
             discovery = Discovery(
                 api, watch, remote.name, layout, remote.on_event, start_timeout=timeout
             )

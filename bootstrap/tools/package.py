@@ -2,29 +2,20 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
-import threading
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-from bootstrap.errors import BootstrapError, InputError
-from bootstrap.events import Listener, Output, Phase, ignore, printable
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, Phase, ignore
 from bootstrap.plan.manifests import to_yaml
 from bootstrap.plan.settings import Settings, values
 from bootstrap.results.folder import find_run
 from bootstrap.results.record import Record
 from bootstrap.tools import serving
+from bootstrap.tools.builders import build, build_in_minikube, find_builder
 
 TAG = r"([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*:\w[\w.-]{0,127}"
-BUILDERS = {
-    "docker": (["info"], ["build"]),
-    "podman": (["info"], ["build"]),
-    "minikube": (["status"], ["image", "build"]),
-}
-"""For each program, the words that check that it works, and those that build."""
-CHECK_SECONDS, BUILD_SECONDS = 20, 30 * 60
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,10 @@ def package(
     with tempfile.TemporaryDirectory() as context:
         write_context(Path(context), model, texts)
         on_event(Phase("Building", f"{tag} with {builder}"))
-        build([builder, *BUILDERS[builder][1], "-t", tag, context], on_event)
+        if builder == "minikube":
+            build_in_minikube(tag, context, on_event)
+        else:
+            build(builder, tag, context, on_event)
     return Package(tag, record.id, name, labels, builder)
 
 
@@ -110,36 +104,3 @@ def write_context(folder: Path, model: Path, texts: dict[str, str]) -> None:
         path.chmod(0o755 if path.is_dir() else 0o644)  # the server does not run as root
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")
-
-
-def find_builder(wanted: str | None) -> str:
-    for name in [name for name in BUILDERS if wanted in (None, name) and shutil.which(name)]:
-        try:
-            check = [name, *BUILDERS[name][0]]
-            subprocess.run(check, capture_output=True, timeout=CHECK_SECONDS, check=True)
-            return name
-        except subprocess.SubprocessError:
-            continue
-    raise BootstrapError(
-        f"No image builder answers: tried {wanted or ', '.join(BUILDERS)}.",
-        "Start one, or write the build context with --out DIR and build it elsewhere.",
-    )
-
-
-def build(argv: list[str], on_event: Listener) -> None:
-    last_lines: deque[str] = deque(maxlen=5)
-    with subprocess.Popen(
-        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as process:
-        deadline = threading.Timer(BUILD_SECONDS, process.kill)
-        deadline.daemon = True
-        deadline.start()
-        for line in process.stdout or ():
-            last_lines.append(printable(line.rstrip()))
-            on_event(Output(argv[0], (last_lines[-1],)))
-        deadline.cancel()
-    if process.returncode:
-        raise BootstrapError(
-            f"{argv[0]} could not build the image: " + "\n".join(last_lines),
-            "Check that it can pull the base image, or name another with --base.",
-        )

@@ -73,7 +73,11 @@ class Procedure:
         yield "# 2. The pods are idle. Give each a task, and read its IP."
         yield "pods() {"
         yield f'  kubectl get pods -l "{INSTANCE}={self._name},{COMPONENT}=$1" \\'
-        yield f"    -o go-template='{NAMES_AND_IPS}'"
+        yield f"    -o go-template='{NAMES_AND_IPS}' |"
+        yield "    while read -r pod ip; do"
+        yield '      case $ip in *:*) ip="[$ip]" ;; esac  # IPv6'
+        yield '      echo "$pod $ip"'
+        yield "    done"
         yield "}"
         for role in self._layout:
             own = [variable(task) for task in self._tasks if role_of(task) == role]

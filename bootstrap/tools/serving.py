@@ -13,7 +13,7 @@ from bootstrap.plan.templates import USER_ID
 from bootstrap.results.record import Record
 from bootstrap.tools.runs import training_settings
 
-SERVING_IMAGE = "tensorflow/serving:2.17.0"
+SERVING_IMAGE = "docker.io/tensorflow/serving:2.17.0"
 PORTS = {"grpc": 8500, "rest": 8501}
 FIRST_LINE = "# Written by `bootstrap package`."
 

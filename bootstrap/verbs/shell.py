@@ -3,10 +3,12 @@
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import BinaryIO
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import ignore
+from bootstrap.kube.channels import FRAME_BYTES
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.kube.exec import STDOUT, Exec
 from bootstrap.plan.names import WORK_DIR
@@ -16,6 +18,13 @@ from bootstrap.verbs.remote import visit
 
 BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
 IN_CODE_FOLDER = ["sh", "-c", f'cd {WORK_DIR}/code 2>/dev/null; exec "$@"', "sh"]
+# Before Kubernetes 1.30, an exec's input cannot be closed. So each piece comes after its size, and
+# 0 is the end. The loop runs in the background, because a command may end before its input does.
+UNFRAME = """exec 3<&0
+{ while read -r size && [ "$size" -gt 0 ]; do
+  dd bs="$size" count=1 iflag=fullblock || break
+done <&3 2>/dev/null & } | exec "$@" 3<&-"""
+WITH_FRAMED_INPUT = ["sh", "-c", UNFRAME, "sh"]
 
 
 def shell(
@@ -30,8 +39,11 @@ def shell(
 ) -> int:
     """Run a command, or a shell, and return its exit code. `read_input` gives b"" at its end."""
     with open_shell(settings, task, command, tty=terminal_size is not None) as session:
-        arguments = (session, read_input, terminal_size)
-        threading.Thread(target=pass_input, args=arguments, daemon=True).start()
+        if terminal_size:
+            pass_input = partial(pass_keys, session, read_input, terminal_size)
+        else:
+            pass_input = partial(pass_frames, session, read_input)
+        threading.Thread(target=pass_input, daemon=True).start()
         for channel, data in session.output():
             stream = stdout if channel == STDOUT else stderr
             stream.write(data)
@@ -41,21 +53,28 @@ def shell(
         return session.exit_code
 
 
-def pass_input(
-    session: Exec,
-    read_input: Callable[[], bytes],
-    terminal_size: Callable[[], tuple[int, int]] | None,
+def pass_keys(
+    session: Exec, read_input: Callable[[], bytes], terminal_size: Callable[[], tuple[int, int]]
 ) -> None:
     size = None
     with contextlib.suppress(StreamBroken):
         while True:
-            if terminal_size and size != terminal_size():
+            if size != terminal_size():
                 size = terminal_size()
                 session.resize(*size)
             if not (data := read_input()):
-                return session.close_stdin()
+                break
             session.write(data)
-    return None
+        session.close_stdin()
+
+
+def pass_frames(session: Exec, read_input: Callable[[], bytes]) -> None:
+    with contextlib.suppress(StreamBroken):
+        while data := read_input():
+            for start in range(0, len(data), FRAME_BYTES):
+                piece = data[start : start + FRAME_BYTES]
+                session.write(b"%d\n%b" % (len(piece), piece))
+        session.write(b"0\n")
 
 
 def open_shell(settings: Settings, task: str, command: Sequence[str], tty: bool) -> Exec:
@@ -67,6 +86,8 @@ def open_shell(settings: Settings, task: str, command: Sequence[str], tty: bool)
             remote.other_names() or "Make them with `bootstrap up --no-run`.",
         )
     pod, argv = pods[known_task(task, pods)], [*IN_CODE_FOLDER, *(command or BEST_SHELL)]
+    if not tty:
+        argv = [*WITH_FRAMED_INPUT, *argv]
     session = Exec(remote.api, pod.name, argv, silence=15, stdin=True, tty=tty)
     session.wait_for_ever()
     return session

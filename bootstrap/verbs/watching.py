@@ -29,20 +29,27 @@ class Watcher:
         self._streams = PodStreams(hosts, parser, shown=shown)
         self._observer = Observer(self._job, hosts, self._streams)
         self._announcer = Announcer(run.spec, run.status, parser.on_event)
+        self._reached_at = time.monotonic()
         parser.total_steps = self._job.total_steps
 
-    def look(self, status: RunStatus) -> Observation:
+    def look(self, status: RunStatus, timeout: float = timeouts.API_DURING_RUN) -> Observation:
+        """Raises when no pod has answered for `timeout` seconds."""
         self._announcer.announce(status)
         if status.stage != TASK or status.phase == "preparing":
             return Observation(is_complete=False)
         observation = self._observer.snapshot(replace(status, phase="running"), time.monotonic())
+        self._announcer.set_outage("pods", observation.outage)
+        if not observation.outage:
+            self._reached_at = time.monotonic()
+        elif time.monotonic() - self._reached_at > timeout:
+            raise observation.outage
         if self._shown is None and status.phase == "running":
             self._announcer.show(status, observation)
         return observation
 
     def hear_all(self, status: RunStatus) -> Observation:
         """Wait until each task has reported, or counts as silent."""
-        while not (observation := self.look(status)).is_complete:
+        while not (observation := self.look(status, timeouts.SILENCE)).is_complete:
             self._streams.pause(0.05)
         return observation
 

@@ -13,5 +13,5 @@ spec:
         spec:
           containers:
             - name: tensorflow
-              image: tensorflow/tensorflow:2.17.0
+              image: docker.io/tensorflow/tensorflow:2.17.0
               command: [python, mirrored.py, --train_steps=200]

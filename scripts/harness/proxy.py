@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import select
 import socket
 import socketserver
@@ -21,6 +22,7 @@ def reply(status: int, body: Json) -> bytes:
 
 
 TOO_MANY = reply(429, {"message": "Too many requests, please try again later."})
+NO_AGENT = reply(500, {"message": "error dialing backend: No agent available"})
 EXPIRED_WATCH = reply(200, {"type": "ERROR", "object": {"code": 410, "reason": "Expired"}})
 
 
@@ -37,6 +39,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.connections: set[socket.socket] = set()
         self.intercept: Callable[[str], bytes | None] = lambda request: None
         """Returns the bytes to answer with, or None to pass the request on."""
+        self.drops_upgrade = False
+        """As a proxy does that knows nothing of websockets."""
         self.bytes_per_second: float | None = None
         """Slows down what the server sends on each connection."""
         space.log_in(server=f"http://127.0.0.1:{self.server_address[1]}")
@@ -78,6 +82,8 @@ class Relay(socketserver.BaseRequestHandler):
             while self.request.recv(2**16):
                 pass
             return
+        if self.server.drops_upgrade:
+            head = re.sub(rb"(?im)^(upgrade|connection):.*\n", b"", head)
         if b"Upgrade" not in head.partition(b"\r\n\r\n")[0]:
             head = head.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)  # so that we see each
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

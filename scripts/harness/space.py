@@ -59,17 +59,20 @@ class Space:
         """Write the user's kubeconfig, with a new token."""
         view = self.admin("config", "view", "--flatten", "--minify", "-o=json")
         cluster = {"server": server} if server else json.loads(view)["clusters"][0]["cluster"]
-        token = self.admin("create", "token", "user", "--duration=6h", *token_options).strip()
         context = {"cluster": "test", "user": "user", "namespace": self.namespace}
         config = {
             "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "user", "user": {"token": token}}],
+            "users": [{"name": "user", "user": self.credentials(*token_options)}],
             "contexts": [{"name": "test", "context": context}],
         }
         draft = self.kubeconfig.with_suffix(".new")
         draft.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **config}))
         draft.replace(self.kubeconfig)
+
+    def credentials(self, *token_options: str) -> Json:
+        token = self.admin("create", "token", "user", "--duration=6h", *token_options)
+        return {"token": token.strip()}
 
     def admin(self, *words: str, stdin: str | None = None) -> str:
         return kubectl(self.admin_kubeconfig, f"--namespace={self.namespace}", *words, stdin=stdin)
@@ -113,6 +116,15 @@ class Space:
 
     def run(self, *words: object, code: int = 0, cwd: Path | None = None) -> Command:
         return self.start(*words, cwd=cwd).finish(code)
+
+
+class CertifiedSpace(Space):
+    """For an old cluster, which makes no tokens: its administrator acts as the user."""
+
+    def credentials(self, *token_options: str) -> Json:
+        view = json.loads(self.admin("config", "view", "--flatten", "--minify", "-o=json"))
+        user = f"system:serviceaccount:{self.namespace}:user"
+        return {**view["users"][0]["user"], "as": user}
 
 
 def manifest(api_version: str, kind: str, name: str, **metadata: object) -> Json:

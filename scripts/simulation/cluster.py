@@ -73,7 +73,7 @@ class Cluster:
         self.is_deployed = False
         self.stored: StoredRun | None = None
         self.node_back_at = [0.0] * NODES
-        self.api_back_at = self.copies_work_at = 0.0
+        self.api_back_at = self.exec_back_at = self.copies_work_at = 0.0
         self.copies: dict[Path, int] = {}
         """The step that each machine's run folder holds."""
         self.last_chief: Pod | None = None

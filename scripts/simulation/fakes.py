@@ -108,7 +108,12 @@ class Hosts:
 
     @property
     def troubled_at(self) -> float:
-        return self._link.troubled_at
+        return max(self._link.troubled_at, min(self._cluster.now, self._cluster.exec_back_at))
+
+    @property
+    def outage(self) -> Unreachable | None:
+        is_down = self._cluster.exec_back_at > self._cluster.now
+        return Unreachable("No pod answers.") if is_down else None
 
     def failure(self, pod: TaskPod) -> Failure | None:
         found, now = self._cluster.pods.get(pod.uid), self._cluster.now
@@ -129,7 +134,7 @@ class Hosts:
         if (
             found
             and self._cluster.answers(found)
-            and self._cluster.api_back_at <= self._cluster.now
+            and max(self._cluster.api_back_at, self._cluster.exec_back_at) <= self._cluster.now
         ):
             yield self._cluster.report(found, attempt, stage)
 
@@ -150,7 +155,7 @@ class Hosts:
                 found.is_in_api = False
                 self._link.after_effect()
         pods = [pod for pod in map(cluster.current, cluster.tasks) if pod and cluster.answers(pod)]
-        if len(pods) < len(cluster.tasks):
+        if len(pods) < len(cluster.tasks) or self.outage:
             raise NotYet
         return [TaskPod(p.task, p.uid, "10.0.0.1", 2222, p.uid, "node", p.restarts) for p in pods]
 
@@ -187,12 +192,13 @@ class Hosts:
     def mirror(self, chief: TaskPod, output: Path, cancel: Cancellation) -> None:
         cluster, pod = self._cluster, self._cluster.pods.get(chief.uid)
         can_copy = max(cluster.api_back_at, cluster.copies_work_at) <= cluster.now
+        can_copy = can_copy and not self.outage
         if can_copy and pod and pod.step and cluster.answers(pod):
             cluster.copies[output] = pod.step
         raise NotYet
 
     def stop(self, pods: Sequence[TaskPod], attempt: int) -> list[TaskPod]:
-        cluster, silent = self._link.connect(), []
+        cluster, silent = self._reach_pods(), []
         for each in pods:
             pod = cluster.pods.get(each.uid)
             if not (pod and pod.is_in_api):
@@ -229,13 +235,18 @@ class Hosts:
         self._link.after_effect()
 
     def _exec(self, task_pod: TaskPod) -> Pod:
-        pod = self._link.connect().pods.get(task_pod.uid)
+        pod = self._reach_pods().pods.get(task_pod.uid)
         if not pod or pod.deleted_at:
             raise HostLost(task_pod, "its pod was deleted")
         if not self._cluster.answers(pod):
             self._wait_for_silence()
             raise HostLost(task_pod, "its pod does not answer")
         return pod
+
+    def _reach_pods(self) -> Cluster:
+        if self.outage:
+            raise NotYet
+        return self._link.connect()
 
     def _wait_for_silence(self) -> None:
         if self._cluster.now - self.action_began < timeouts.SILENCE:

@@ -12,7 +12,16 @@ from simulation.promises import Promises
 from simulation.supervisor import Supervisor
 
 PEACE_SECONDS = 400
-TROUBLES = {"pod": 6, "node": 4, "api": 1, "copy": 2, "user": 1, "attach": 2, "laptop": 2}
+TROUBLES = {
+    "pod": 6,
+    "node": 4,
+    "api": 1,
+    "exec": 1,
+    "copy": 2,
+    "user": 1,
+    "attach": 2,
+    "laptop": 2,
+}
 LAYOUT = {"ps": ReplicaSpec(1, 2222, ""), "worker": ReplicaSpec(2, 2222, "")}
 
 
@@ -108,6 +117,9 @@ class Schedule:
         elif kind == "api":
             self._note(f"the API server is away for {seconds} s")
             cluster.api_back_at = cluster.now + seconds
+        elif kind == "exec":
+            self._note(f"no exec works for {seconds} s")
+            cluster.exec_back_at = cluster.now + seconds
         elif kind == "copy":
             self._note(f"copies fail for {seconds} s")
             cluster.copies_work_at = cluster.now + seconds

@@ -12,18 +12,6 @@ from harness.space import Space, manifest
 from support import clusters
 
 
-@pytest.fixture(scope="session")
-def admin_kubeconfig():
-    with clusters.provide() as kubeconfig:
-        yield kubeconfig or clusters.missing(clusters.NO_CLUSTER)
-
-
-@pytest.fixture
-def space(admin_kubeconfig, tmp_path):
-    with Space(admin_kubeconfig, tmp_path) as space:
-        yield space
-
-
 @pytest.fixture(scope="module")
 def module_space(admin_kubeconfig, tmp_path_factory):
     with Space(admin_kubeconfig, tmp_path_factory.mktemp("shared")) as space:

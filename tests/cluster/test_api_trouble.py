@@ -1,20 +1,17 @@
 """Losing the API server is not losing a pod."""
 
 import itertools
+import json
+import re
 import time
+from pathlib import Path
 
 from harness.command import eventually
 from harness.proxy import EXPIRED_WATCH, TOO_MANY
-from support.counting import assert_every_step_once, begin, let_finish, steps_in
-
-
-def assert_undisturbed(space, run):
-    run.expect("global step", time.monotonic())
-    let_finish(space)
-    record = run.finish().json
-    assert record["restarts"] == 0
-    assert_every_step_once(record)
-    assert steps_in(run.text) == list(range(1, record["metrics"]["global_step"] + 1))
+from support import write
+from support.counting import assert_undisturbed, begin, python_job
+from support.logins import in_seconds, plugin
+from support.servers import Serving, Tunnel
 
 
 def test_an_outage_longer_than_a_pods_silence_restarts_nothing(space, proxy):
@@ -65,3 +62,34 @@ def test_a_token_that_is_replaced_during_the_run_is_read_again(space):
     space.admin("delete", "secret", "login")
     eventually(lambda: space.start("status", "--kubeconfig", old).process.wait() == 3)
     assert_undisturbed(space, run)
+
+
+def edit_kubeconfig(space, kind, source=None, **changes):
+    config = json.loads((source or space.kubeconfig).read_text())
+    config[f"{kind}s"][0][kind] |= changes
+    space.kubeconfig.write_text(json.dumps(config))
+
+
+def test_a_plugin_that_fails_during_the_run_is_waited_for(space):
+    token = json.loads(space.kubeconfig.read_text())["users"][0]["user"]["token"]
+    login = plugin(token=token, expirationTimestamp=in_seconds(15))
+    edit_kubeconfig(space, "user", token=None, exec=login)
+    run = begin(space)
+    write("bin/complaint", "The portal is closed")
+    run.expect("credential plugin .* The portal is closed. Waiting")
+    time.sleep(10)
+    plugin(token=token)
+    Path("bin/complaint").unlink()
+    assert_undisturbed(space, run)
+    assert token not in run.text
+
+
+def test_an_administrator_who_acts_as_a_user_has_only_that_users_rights(space):
+    admin = write("admin", space.admin("config", "view", "--flatten", "--minify", "-o=json"))
+    edit_kubeconfig(space, "user", admin, **{"as": f"system:serviceaccount:{space.namespace}:user"})
+    with Serving(Tunnel) as tunnel:
+        edit_kubeconfig(space, "cluster", **{"proxy-url": f"socks5://a:b@127.0.0.1:{tunnel.port}"})
+        job = python_job("--command", "true")
+        assert re.search(r'serviceaccount:test-\w+:user" cannot', space.run(*job, code=3).text)
+        assert space.run(*job, "-n", space.namespace).json["state"] == "succeeded"
+        assert set(tunnel.seen) == {"socks a:b@127.0.0.1"}

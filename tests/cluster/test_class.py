@@ -85,6 +85,13 @@ def test_only_what_lab_create_made_is_deleted_or_taken(space, teach):
     space.admin("delete", "namespace", f"lab-{stranger}", "--wait=false")
 
 
+def test_a_cluster_with_pod_security_gets_no_warning(space, teach):
+    name = secrets.token_hex(3)
+    said = space.run("lab", "create", name, "--kubeconfig", space.admin_kubeconfig).text
+    assert "Pod Security" not in said
+    teach("delete", name)
+
+
 def test_the_plain_yaml_makes_a_students_place(space, teach):
     kubectl(space.admin_kubeconfig, "apply", "-f", str(ROOT / "manifests/lab.yaml"))
     assert teach("renew", "student-1")["students"][0]["namespace"] == "lab-student-1"

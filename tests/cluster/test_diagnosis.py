@@ -112,12 +112,13 @@ def test_someone_elses_object_keeps_its_name(space):
 def test_doctor_passes_what_works_and_reads_nodes_where_it_may(space):
     job = python_job("--script", TRAINERS / "report.py")
     results = {c["name"]: c["result"] for c in space.run("doctor", *job[1:]).json["checks"]}
-    assert {name for name in results if results[name] != "ok"} == {"image", "nodes"}
+    assert {name for name in results if results[name] != "ok"} == {"exec", "image", "nodes"}
     as_admin = [*job, "--kubeconfig", space.admin_kubeconfig, "-n", space.namespace]
     assert failed_check(space, *as_admin, "--cpu", 900).startswith("nodes")
     assert failed_check(space, *as_admin, "--gpus", 8).startswith("GPUs")
     space.run(*job, "--no-run")
-    assert "has Python 3" in space.run("doctor", *job[1:], "--no-json").text
+    said = space.run("doctor", *job[1:], "--no-json").text
+    assert "has Python 3" in said and "it works on each node" in said
 
 
 def test_start_timeout_waits_for_capacity(space):
@@ -132,7 +133,11 @@ def test_start_timeout_waits_for_capacity(space):
     assert run.finish().json["state"] == "succeeded"
 
 
-def test_a_slow_pull_shows_progress_and_is_no_failure(space):
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("slow", r'Pulling image "lab.invalid/slow.*s so far'), ("flaky", "Cannot pull.*503")],
+)
+def test_a_pull_that_is_slow_or_fails_once_is_shown_and_is_no_failure(space, name, shown):
     need_lab()
     registry = [
         sys.executable,
@@ -142,6 +147,6 @@ def test_a_slow_pull_shows_progress_and_is_no_failure(space):
     serving = space.spawn(lab.SCRIPTS / "cluster", "run", *registry)
     serving.expect("listening")
     run = space.run(
-        *python_job("--command", "true", "--image", f"lab.invalid/slow:{space.namespace}")
+        *python_job("--command", "true", "--image", f"lab.invalid/{name}:{space.namespace}")
     )
-    assert run.find(r'Pulling image "lab.invalid/slow.*s so far')
+    assert run.find(shown)

@@ -14,7 +14,7 @@ def test_a_flag_style_script_runs_on_tensorflow_1_0_and_is_refused_on_2(space):
         record = space.run(*job, "--image", image("1.0"), preload).json
         assert "slope 3.00" in log_of(record, "worker-0")
     run = space.run(*job, "--workers", 1, "--image", image("current"), code=1)
-    assert "--image tensorflow/tensorflow:1.15.5-py3" in run.json["error"]["remedy"]
+    assert "--image docker.io/tensorflow/tensorflow:1.15.5-py3" in run.json["error"]["remedy"]
 
 
 def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume):

@@ -11,7 +11,7 @@ from harness.command import BOOTSTRAP, Command
 from mnist_replica.data import SAMPLE
 from support import ROOT, TRAINERS, log_of, run, start, write
 from support.browser import await_text, open_page
-from support.clusters import missing
+from support.clusters import archive
 
 
 @pytest.fixture(scope="module")
@@ -83,10 +83,8 @@ def test_package_writes_a_context_and_spares_other_files(runs):
 
 
 def test_the_packaged_image_holds_the_model_with_its_recorded_accuracy(trained, runs):
-    archive = lab.HOME / "archives/1.15.tar"
-    if not archive.exists():
-        missing("the base image is not built: run scripts/lab/images")
-    inside = [sys.executable, ROOT / "tests/support/build_and_score.py", archive, trained[0]["id"]]
+    base = archive("1.15")
+    inside = [sys.executable, ROOT / "tests/support/build_and_score.py", base, trained[0]["id"]]
     docker = Command([lab.SCRIPTS / "with-docker", *inside, TRAINERS, SAMPLE], Path.cwd(), {})
     found, accuracy = docker.finish().json, trained[0]["metrics"]["test_accuracy"]
     assert found["accuracy"] == pytest.approx(accuracy, abs=0.002)

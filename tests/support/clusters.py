@@ -49,6 +49,13 @@ def image(tag):
     return lab.image(tag) if is_lab() else PUBLIC_IMAGES[tag]
 
 
+def archive(tag):
+    path = lab.HOME / f"archives/{tag}.tar"
+    if not path.exists() or os.geteuid() != 0:
+        missing("this needs root, and the images of scripts/lab/images")
+    return path
+
+
 @contextlib.contextmanager
 def provide():
     """Yields an administrator's kubeconfig or None, and names it in TEST_KUBECONFIG."""

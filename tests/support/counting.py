@@ -1,6 +1,7 @@
 """Runs of trainers/counter.py, which go on until the test says so."""
 
 import re
+import time
 from pathlib import Path
 
 from harness.command import eventually
@@ -51,3 +52,12 @@ def output_of(record, name):
 
 def warnings_of(record):
     return " ".join(f"{each['message']} {each['remedy']}" for each in record["warnings"])
+
+
+def assert_undisturbed(space, run):
+    run.expect("global step", time.monotonic())
+    let_finish(space)
+    record = run.finish().json
+    assert record["restarts"] == 0
+    assert_every_step_once(record)
+    assert steps_in(run.text) == list(range(1, record["metrics"]["global_step"] + 1))

@@ -1,4 +1,4 @@
-"""slow_registry.py ARCHIVE: serves one image to the lab's nodes, slowly."""
+"""slow_registry.py ARCHIVE: serves one image to the lab's nodes, slowly or at the second try."""
 
 import hashlib
 import http.server
@@ -8,7 +8,7 @@ import tarfile
 import time
 
 PREFIX = "application/vnd.oci.image"
-blobs = {}
+blobs, first_asked = {}, {}
 
 
 def describe(kind, content):
@@ -30,10 +30,18 @@ top = describe("manifest.v1+json", json.dumps(image).encode())
 
 class Registry(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
-        if not self.path.startswith("/v2/slow/"):
+        name = self.path.split("/")[2]
+        if name not in ("slow", "flaky"):
             self.send_error(404)
             return b""
-        time.sleep(9 * (self.command == "HEAD"))
+        if (
+            name == "flaky"
+            and time.monotonic() - first_asked.setdefault(name, time.monotonic()) < 3
+        ):
+            self.send_error(503)
+            return b""
+        if name == "slow" and self.command == "HEAD":
+            time.sleep(9)
         wanted = self.path.partition("?")[0].rpartition("/")[2]
         digest = wanted if wanted in blobs else top["digest"]
         self.send_response(200)

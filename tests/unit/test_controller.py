@@ -89,6 +89,17 @@ def test_an_outage_of_the_api_server_restarts_nothing_and_has_a_limit():
     assert story.wait(610).phase == "running" and not story.supervisors[0].is_alive
 
 
+def test_an_outage_of_exec_restarts_nothing_and_has_a_limit():
+    story = Story(steps=2000)
+    story.until("running")
+    story.cluster.exec_back_at = story.cluster.now + 550
+    status = story.wait(600)
+    assert (status.phase, status.record.restarts) == ("running", 0)
+    assert story.supervisors[0].is_alive
+    story.cluster.exec_back_at = story.cluster.now + 700
+    assert story.wait(610).phase == "running" and not story.supervisors[0].is_alive
+
+
 def test_a_supervisor_that_dies_after_deciding_to_restart_leaves_the_ports_fenced():
     story = Story()
     story.until("running")

@@ -2,9 +2,11 @@ import functools
 import gzip
 import http.server
 import shutil
+import ssl
 import threading
 from pathlib import Path
 
+import certifi
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from bootstrap.plan.payload.inputs import gather_payload
 from mnist_replica import data
 from mnist_replica.flags import parse_flags
 from support import run, write
+from support.servers import Serving
 
 IMAGES = "train-images-idx3-ubyte.gz"
 
@@ -66,6 +69,21 @@ def test_a_download_shows_progress_and_happens_once(folder, mirror):
     assert Transfer(IMAGES, size, size) in events
     shutil.rmtree(folder)
     assert gather_payload(mirror, events.append) == first
+
+
+def test_a_download_works_on_a_python_with_no_roots_of_its_own(folder, pki, monkeypatch):
+    monkeypatch.setitem(data.CHECKSUMS, "mnist", data.CHECKSUMS["sample"])
+    monkeypatch.setattr(certifi, "where", lambda: pki[0] / "ca.crt")
+    # Only so that Python 3.13 accepts the test's authority, which has no key usage.
+    monkeypatch.setattr(
+        ssl, "create_default_context", lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
+    with Serving(
+        functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    ) as server:
+        server.tls = pki[1]
+        settings = Settings(data="mnist", data_mirror=f"https://127.0.0.1:{server.port}")
+        assert f"data/{IMAGES}" in gather_payload(settings, lambda event: None).files
 
 
 def test_a_download_with_a_wrong_checksum_is_not_kept(folder, mirror):

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from bootstrap.hosts.transfer import write_history
+from bootstrap.hosts.transfer import file_names, write_history
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.mirror import CheckpointSync
 from bootstrap.hosts.transfer.pod_files import Listing, PodFiles, Stat
@@ -188,3 +190,36 @@ def test_the_last_copy_is_exact_and_names_what_it_leaves_out(pod):
     assert pod.sync.collect(pod.files) == ["link", "pipe"]
     assert sorted(os.listdir("run/output")) == ["it's $odd\n", "was-file", "was-folder"]
     assert copied("was-file/inside") == copied("was-folder") == "2"
+
+
+def test_windows_keeps_names_that_it_refuses_in_another_form(pod, monkeypatch):
+    monkeypatch.setattr(file_names, "IS_WINDOWS", True)
+    for name in f"12:30/c?-1{DATA}", "12:30/c?-1.index", "aux.txt", "a\\b", "end.":
+        write(f"train/{name}", name)
+    write("train/12:30/checkpoint", f'model_checkpoint_path: "{Path.cwd()}/train/12:30/c?-1"')
+    pod.update()
+    assert copied("12\uf03a30/checkpoint") == 'model_checkpoint_path: "c?-1"'
+    assert pod.sync.collect(pod.files) == []
+    assert sorted(os.listdir("run/output")) == [
+        "12\uf03a30",
+        "a\uf05cb",
+        "end\uf02e",
+        "\uf061ux.txt",
+    ]
+    assert copied("12\uf03a30/c\uf03f-1.index") == "12:30/c?-1.index"
+
+
+@given(
+    st.lists(st.sampled_from([*'<>:"\\|?*. \n/aé', "nul", "COM1", "Con"]), min_size=1).map("".join)
+)
+def test_every_name_has_a_form_for_windows_and_comes_back(name):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(file_names, "IS_WINDOWS", True)
+        local = file_names.local_name(name)
+        assert file_names.pod_name(local) == name
+    for part in filter(None, local.split("/")):
+        assert PureWindowsPath(part).parts == (part,) and part[-1] not in ". "
+        assert not set(part) & set('<>:"|?*\n')
+        assert (
+            part.partition(".")[0].strip().upper() not in ("NUL", "COM1", "CON") or part[0] == " "
+        )

@@ -14,7 +14,7 @@ from bootstrap.kube.errors import StreamBroken
 def test_how_often_a_pod_is_tried(monkeypatch, seconds, is_silence, tries):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, sleep=lambda _: None)
     monkeypatch.setattr(retries, "time", clock)
-    patience = retries.Retries(SimpleNamespace(troubled_at=0), silence=12.5)
+    patience = retries.Retries(SimpleNamespace(troubled_at=0, check=lambda: None), silence=12.5)
     clock.now += seconds
     while not patience.are_spent(StreamBroken("", is_silence)):
         clock.now += seconds

@@ -37,7 +37,7 @@ def test_it_catches_a_restart_that_forgets_where_the_output_is(monkeypatch):
 
 def test_it_catches_an_outcome_that_is_stored_only_after_the_copy(monkeypatch):
     def stored_late(spec, status, *rest):
-        if status.outcome and status.phase in ("stopping", "collecting"):
+        if status.outcome and status.stage == "task" and status.phase in ("stopping", "collecting"):
             record = replace(status.record, state="running", ended=None)
             status = replace(status, phase="running", outcome=None, record=record)
         return StoredRun(spec, status, *rest)

@@ -9,7 +9,7 @@ import click
 import bootstrap
 from bootstrap.cli.options import command
 from bootstrap.cli.terminal import begin
-from bootstrap.tools.package import BUILDERS
+from bootstrap.tools.builders import BUILDERS
 from bootstrap.tools.serving import SERVING_IMAGE
 
 
@@ -44,4 +44,10 @@ def package(
     else:
         terminal.say(f"Built {tag} from the run {made.run}, with {made.builder}.")
         terminal.say(f"It answers at /v1/models/{made.model_name}:predict on port 8501.")
+        if made.builder != "minikube":
+            terminal.say(
+                f"It is only in {made.builder} so far. Push it to your cluster's registry, or load "
+                f"it into minikube: {made.builder} save -o image.tar {tag}, then "
+                "minikube image load image.tar"
+            )
     terminal.result(asdict(made))

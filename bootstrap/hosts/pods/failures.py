@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from bootstrap.hosts.pods.obstacles import is_over_storage_limit
 from bootstrap.hosts.protocol import Failure, TaskPod
 from bootstrap.kube.pods import Pod
 from bootstrap.plan.names import Json, role_of
@@ -18,6 +19,8 @@ def failure_of(
     disruption = pod.condition("DisruptionTarget") if pod else {}
     words = (pod.status.get("message") if pod else None) or disruption.get("message")
     cause = f"its pod {task_pod.name} was " + (f"evicted ({words})" if words else "deleted")
+    if is_over_storage_limit(words or ""):
+        return Failure(cause, is_out_of_storage=True)
     # Kubernetes removes the pods of a dead node minutes after they stopped.
     if disruption.get("reason") == "DeletionByTaintManager":
         return Failure(cause)

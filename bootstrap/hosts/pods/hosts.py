@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import TypeVar
 
 from bootstrap import timeouts
-from bootstrap.events import Listener, Phase
-from bootstrap.hosts.parallel import Cancellation, for_each
+from bootstrap.events import Listener, Notice, Phase
+from bootstrap.hosts.parallel import Cancellation, Cancelled, for_each
 from bootstrap.hosts.pods import objects
-from bootstrap.hosts.pods.discovery import Discovery, assign_tasks, label_pod
+from bootstrap.hosts.pods.applying import SECCOMP, apply_all, without
+from bootstrap.hosts.pods.discovery import Discovery
 from bootstrap.hosts.pods.failures import failure_of, may_have_processes
 from bootstrap.hosts.pods.obstacles import check_image
 from bootstrap.hosts.pods.output import PodOutput
 from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.pods.retries import Retries
+from bootstrap.hosts.pods.route import ExecRoute
 from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
 from bootstrap.hosts.pods.upload import borrow, upload
 from bootstrap.hosts.protocol import Failure, HostLost, ProcessStatus, SavedCheckpoint, TaskPod
 from bootstrap.kube.api import Api
-from bootstrap.kube.errors import StreamBroken
+from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
@@ -33,6 +36,14 @@ from bootstrap.plan.specs import RunSpec
 
 T = TypeVar("T")
 UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
+OLD_SECCOMP = (
+    "The node's default seccomp profile is too old for this image, which cannot start a thread "
+    "under it (as with Docker before 20.10.10). Making the pods again without that profile."
+)
+
+
+class SeccompTooOld(Exception):
+    """Ends one wait for pods, so that another can begin with new ones."""
 
 
 class PodHosts:
@@ -49,10 +60,16 @@ class PodHosts:
         self._cleanup = contextlib.ExitStack()
         self._watch = PodWatch(self._api, selector(labels(name)))
         self._cleanup.callback(self._watch.close)
+        self._route = ExecRoute(self._api, self._watch, spec.job.silence_timeout)
+        self._cleanup.callback(self._route.close)
 
     @property
     def troubled_at(self) -> float:
-        return self._api.troubled_at
+        return self._route.troubled_at
+
+    @property
+    def outage(self) -> Unreachable | None:
+        return self._route.outage
 
     def failure(self, pod: TaskPod) -> Failure | None:
         return failure_of(pod, self._watch.pods(), self._api.seconds_since)
@@ -62,8 +79,16 @@ class PodHosts:
     ) -> Generator[bytes | ProcessStatus, None, None]:
         tasks = sum(role.replicas for role in self._spec.layout.values())
         pause = min(1.0, max(0.1, tasks / 50))  # each look costs the node two processes
-        with contextlib.suppress(StreamBroken):
-            yield from self._runner(pod.name).follow(self._run, attempt, stage, offset, pause)
+        is_doubtful = True
+        try:
+            for item in self._runner(pod.name).follow(self._run, attempt, stage, offset, pause):
+                is_doubtful = False
+                yield item
+        except StreamBroken as broken:
+            is_doubtful |= broken.is_silence
+        if is_doubtful and not self.failure(pod):
+            with contextlib.suppress(Cancelled):
+                self._route.check()
 
     def reach(self, pod: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
         return self._with_retries(pod, lambda runner: runner.reach(addresses))
@@ -71,35 +96,25 @@ class PodHosts:
     def deploy(self) -> None:
         self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
         self._on_event(self._by_hand.apply())
-        objects.apply_all(self._api, self._spec.manifests)
-        objects.delete_roles(self._api, self._name, kept=self._spec.layout)
+        found = apply_all(self._api, self._name, self._spec.manifests)
+        objects.delete_roles(self._api, found, kept=self._spec.layout)
 
     def provision(
         self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
     ) -> list[TaskPod]:
-        def make_ready(pod: Pod) -> None:
-            runner = self._runner(pod.name)
-            inventory = runner.install()
-            check_image(pod.image, inventory.image, self._job, pod.role)
-            upload(runner, inventory, payload)
-
         self._dead_nodes.update(pod.node for pod in silent)
         for_each(lambda pod: self._api.delete("Pod", pod.name, gracePeriodSeconds=0), silent)
         self._on_event(self._by_hand.discover())
         layout, chief = self._spec.layout, self._job.chief
-        discovery = Discovery(
-            self._api,
-            self._watch,
-            self._name,
-            layout,
-            self._on_event,
-            start_timeout=self._job.start_timeout,
-            silence=self._job.silence_timeout,
-            is_recovery=is_restart,
-            dead_nodes=self._dead_nodes,
-            discarded={pod.uid for pod in silent},
-        )
-        assigned = assign_tasks(layout, discovery.wait(make_ready, cancel.check))
+        try:
+            pods = self._await_pods(payload, is_restart, {pod.uid for pod in silent}, cancel)
+        except SeccompTooOld:
+            self._on_event(Notice(OLD_SECCOMP))
+            old = {uid for uid, raw in self._watch.pods().items() if Pod(raw).has_default_seccomp}
+            manifests = [without(each, SECCOMP) for each in self._spec.manifests]
+            apply_all(self._api, self._name, manifests)
+            pods = self._await_pods(payload, is_restart, old, cancel)
+        assigned = assign_tasks(layout, pods)
         unlabelled = [task for task, pod in assigned.items() if pod.task != task]
         for_each(lambda task: label_pod(self._api, assigned[task], task), unlabelled)
         for explanation in self._by_hand.label_and_copy(chief, assigned[chief].name):
@@ -158,7 +173,7 @@ class PodHosts:
 
     def stop(self, pods: Sequence[TaskPod], attempt: int) -> list[TaskPod]:
         def is_silent(pod: TaskPod) -> bool:
-            retries = Retries(self._api, self._job.silence_timeout)
+            retries = Retries(self._route, self._job.silence_timeout)
             while may_have_processes(pod, self._watch.pods()):
                 try:
                     self._runner(pod.name).stop(self._run, attempt)
@@ -182,12 +197,38 @@ class PodHosts:
     def close(self) -> None:
         self._cleanup.close()
 
+    def _await_pods(
+        self, payload: Payload, is_restart: bool, discarded: set[str], cancel: Cancellation
+    ) -> list[Pod]:
+        def make_ready(pod: Pod) -> None:
+            runner = self._runner(pod.name)
+            inventory = runner.install()
+            if inventory.image.get("has_threads") is False and pod.has_default_seccomp:
+                raise SeccompTooOld
+            check_image(pod.image, inventory.image, self._job, pod.role)
+            upload(runner, inventory, payload)
+
+        discovery = Discovery(
+            self._api,
+            self._watch,
+            self._name,
+            self._spec.layout,
+            self._on_event,
+            route=self._route,
+            start_timeout=self._job.start_timeout,
+            silence=self._job.silence_timeout,
+            is_recovery=is_restart,
+            dead_nodes=self._dead_nodes,
+            discarded=discarded,
+        )
+        return discovery.wait(make_ready, cancel.check)
+
     def _runner(self, pod_name: str) -> Runner:
         return Runner(self._api, pod_name, self._job.silence_timeout)
 
     def _with_retries(self, pod: TaskPod, call: Callable[[Runner], T]) -> T:
         """Streams drop, and every call may be repeated: try until the pod is gone or silent."""
-        retries = Retries(self._api, self._job.silence_timeout)
+        retries = Retries(self._route, self._job.silence_timeout)
         while True:
             try:
                 return call(self._runner(pod.name))

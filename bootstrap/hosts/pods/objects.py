@@ -1,4 +1,4 @@
-"""Makes and deletes a cluster's objects, and never touches one that lacks its labels."""
+"""Finds and deletes a cluster's objects, and never touches one that lacks its labels."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -31,21 +31,6 @@ def name_is_taken(found: Json) -> ClusterError:
     )
 
 
-def apply_all(api: Api, objects: Sequence[Json]) -> None:
-    def apply(manifest: Json) -> None:
-        if manifest["kind"] == CLAIM and api.get(CLAIM, manifest["metadata"]["name"]):
-            return
-        try:
-            api.apply(manifest)
-        except Refused as refusal:
-            is_policy = manifest["kind"] == "NetworkPolicy"
-            if not (is_policy and refusal.status == 403 and is_fenced(api)):
-                raise
-
-    for_each(apply, [each for each in objects if each["kind"] != "Deployment"])
-    for_each(apply, [each for each in objects if each["kind"] == "Deployment"])
-
-
 def is_fenced(api: Api) -> bool:
     """Has the namespace's owner a policy on all of its pods, as in a lab? It stands for ours."""
     specs = [policy["spec"] for policy in api.find("NetworkPolicy")]
@@ -63,9 +48,8 @@ def delete_all(api: Api, objects: Sequence[Json]) -> None:
     for_each(lambda each: api.delete(each["kind"], each["metadata"]["name"]), objects)
 
 
-def delete_roles(api: Api, name: str, kept: Collection[str]) -> None:
+def delete_roles(api: Api, found: Sequence[Json], kept: Collection[str]) -> None:
     unwanted = set(ROLES) - set(kept)
-    found = find_all(api, selector(labels(name)), ("Deployment", "Service"))
     delete_all(
         api, [each for each in found if each["metadata"]["labels"].get(COMPONENT) in unwanted]
     )

@@ -1,5 +1,6 @@
 """Why a pod does not start, or an image cannot serve: the server's words, and a remedy. Pure."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -11,6 +12,15 @@ from bootstrap.plan.names import Json
 from bootstrap.plan.specs import Job
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+LASTING_PULL_ERROR = (
+    r"not found|manifest unknown|denied|[Uu]nauthorized|Forbidden|authoriz|invalid reference|x509"
+    r"|no such host|server misbehaving|short.name"
+)
+USUAL_WAITS = ("", "ContainerCreating", "PodInitializing")
+KILLED = (137, 143, 255)  # exit codes after which a container comes back by itself
+MORE_STORAGE = (
+    "Raise the pods' limit with --ephemeral-storage, or keep large files on a volume (--volume)."
+)
 WRONG_PROCESSOR = (
     "The image is built for another processor: the official TensorFlow images are amd64, and "
     "Apple silicon is arm64. Use an arm64 image with --image, or train here with --local."
@@ -28,6 +38,8 @@ class Obstacle:
     """For how many seconds it may last, as it sometimes passes by itself."""
     is_capacity: bool = False
     """--start-timeout waits for this kind."""
+    is_pull: bool = False
+    """The kubelet tries again, and its status does not change until that pull has ended."""
 
     def error(self) -> ClusterError:
         return ClusterError(self.message, self.remedy)
@@ -35,6 +47,9 @@ class Obstacle:
 
 def pod_obstacle(pod: Pod) -> Obstacle | None:
     scheduled = pod.condition("PodScheduled")
+    if scheduled.get("reason") == "SchedulingGated":
+        message = f"The pod {pod.name} waits in a queue: {scheduled.get('message')}"
+        return Obstacle(message, "Wait for its turn with --start-timeout.", 30, is_capacity=True)
     if scheduled.get("status") == "False":
         return unschedulable(pod, scheduled.get("message", ""))
     statuses = pod.status.get("initContainerStatuses", []) + pod.status.get("containerStatuses", [])
@@ -57,6 +72,8 @@ def unschedulable(pod: Pod, words: str) -> Obstacle:
         )
     elif lacking := re.search(r"Insufficient (cpu|memory)", words):
         remedy = f"Lower {prefix}{lacking[1]} or the number of pods, or use larger nodes."
+    elif "Insufficient ephemeral-storage" in words:
+        remedy = "Lower --ephemeral-storage or the number of pods, or use larger nodes."
     else:
         remedy = "Check --node-selector, and the nodes' taints and readiness."
     return Obstacle(message, f"{remedy} {AUTOSCALING}", 3, is_capacity=True)
@@ -73,30 +90,80 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
     if re.search(r"exec format error|no match for platform|no matching manifest", words):
         return Obstacle(f"The image {image} cannot run on {pod.node}: {words}", WRONG_PROCESSOR)
     if reason in PULL_FAILURES:
+        # The kubelet tries again after 10 s, and after 20 s more.
+        timeout = 120 if "QPS exceeded" in words else 30
+        if reason in PULL_FAILURES[2:] or re.search(LASTING_PULL_ERROR, words):
+            timeout = 0
         return Obstacle(
             f"Cannot pull the image {image}: {words}",
             "Check its name and tag, and give --pull-secret for a private one. If a large pull "
             "timed out on minikube, use `minikube image load`.",
-            timeout=120 if "QPS exceeded" in words else 0,
+            timeout,
+            is_pull=True,
         )
     if re.search(r'"sh": executable file not found', words):
         remedy = f"Use an image that has sh, such as {DEFAULT_IMAGE}."
         return Obstacle(f"The image {image} has no sh: {words}", remedy)
     message = f"The container {status['name']} of {pod.name} does not start: {words}"
-    if "executable file not found" in words:
+    if re.search(r"executable file not found|exec: .* not found", words):
         return Obstacle(
             message, f"The image {image} does not have that program: name one that has it."
         )
+    if "runAsNonRoot" in words:
+        return Obstacle(message, "Give --run-as-user a number, or pass --run-as-root.")
     if reason.startswith("Create"):
         return Obstacle(
             message, "Create the object that it names. If it needs root, add --run-as-root.", 2
         )
-    if ended.get("exitCode"):
-        # 137 and 143 are kills, after which a container comes back by itself.
-        message = f"{message} ({ended.get('reason')}, exit code {ended['exitCode']})"
+    if code := ended.get("exitCode"):
+        if code in KILLED:  # its words are only its last log lines
+            message = f"The container {status['name']} of {pod.name} was ended"
         remedy = "Check that container's image and command, and its memory limit."
-        return Obstacle(message, remedy, 45 if ended["exitCode"] in (137, 143, 255) else 3)
+        message = f"{message} ({ended.get('reason')}, exit code {code})"
+        return Obstacle(message, remedy, 45 if code in KILLED else 3)
+    if reason not in USUAL_WAITS:
+        remedy = f"`kubectl describe pod {pod.name}` shows more. To wait, give --start-timeout."
+        return Obstacle(f"{message} ({reason})", remedy, 45, is_capacity=True)
     return None
+
+
+def scheduler_obstacle(pod: Pod) -> Obstacle | None:
+    if pod.node or pod.condition("PodScheduled"):
+        return None
+    name = pod.raw["spec"].get("schedulerName", "default-scheduler")
+    return Obstacle(
+        f"The scheduler {name} has not looked at the pod {pod.name}.",
+        "Check that it runs, or remove schedulerName from the file. If the pod waits in a queue, "
+        "give --start-timeout.",
+        timeout=math.inf if name == "default-scheduler" else 30,
+        is_capacity=True,
+    )
+
+
+def pod_activity(pod: Pod, event: Json) -> str:
+    """What a pod with no obstacle is doing, in Kubernetes' own words."""
+    if pod.is_unclaimed:
+        return f"the node {pod.node} has not taken the pod {pod.name} yet"
+    for status in pod.status.get("initContainerStatuses", []):
+        if "running" in status.get("state", {}) and not status.get("ready"):
+            return f"the init container {status['name']} of {pod.name} runs"
+    if event.get("reason") == "Pulling" or event.get("type") == "Warning":
+        return str(event.get("message", "")).strip()
+    return f"the node {pod.node} is setting up the pod {pod.name}"
+
+
+def deployment_activity(deployment: Json, everyone: list[Pod]) -> str:
+    name = deployment["metadata"]["name"]
+    if any(pod.is_deleted for pod in everyone):
+        return "the old pods are ending"
+    if deployment["spec"].get("paused"):
+        return f"the Deployment {name} is paused: run `kubectl rollout resume deployment/{name}`"
+    return f"Kubernetes has not yet given the Deployment {name} its number of pods"
+
+
+def is_over_storage_limit(words: str) -> bool:
+    """Unlike an eviction from a node that is full, this would happen on any node."""
+    return bool(re.search(r"ephemeral local storage usage|its local ephemeral storage", words))
 
 
 def deployment_obstacle(deployment: Json) -> Obstacle | None:
@@ -115,7 +182,7 @@ def deployment_obstacle(deployment: Json) -> Obstacle | None:
 
 
 def event_obstacle(event: Json) -> Obstacle | None:
-    words, pod = event.get("message", ""), event["involvedObject"]["name"]
+    words, pod = event.get("message", ""), event.get("involvedObject", {}).get("name")
     if event.get("reason") in ("FailedMount", "FailedAttachVolume"):
         return Obstacle(
             f"The pod {pod} cannot mount a volume: {words}",

@@ -2,7 +2,7 @@
 
 import time
 
-from bootstrap.kube.api import Api
+from bootstrap.hosts.pods.route import ExecRoute
 from bootstrap.kube.errors import StreamBroken
 
 WORKING_SECONDS = 6
@@ -12,8 +12,8 @@ MAX_CUTS = 10
 class Retries:
     """Tells a stream that was cut, which is worth another try, from a pod that is silent."""
 
-    def __init__(self, api: Api, silence: float) -> None:
-        self._api, self._silence, self._cuts = api, silence, 0
+    def __init__(self, route: ExecRoute, silence: float) -> None:
+        self._route, self._silence, self._cuts = route, silence, 0
         self._hopeful_at = self._tried_at = time.monotonic()
 
     def are_spent(self, broken: StreamBroken) -> bool:
@@ -22,7 +22,8 @@ class Retries:
         # A long copy that was cut shows that the pod lived until just now.
         if not broken.is_silence and now - self._tried_at > WORKING_SECONDS:
             self._hopeful_at, self._cuts = now, self._cuts + 1
-        failing_for = now - max(self._hopeful_at, self._api.troubled_at)
+        self._route.check()
+        failing_for = now - max(self._hopeful_at, self._route.troubled_at)
         if failing_for >= self._silence or self._cuts > MAX_CUTS:
             return True
         time.sleep(0.3)

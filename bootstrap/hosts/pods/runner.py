@@ -64,6 +64,10 @@ class Runner:
         manifest = {name: (digest, mtime) for name, (digest, mtime) in json.loads(uploaded).items()}
         return Inventory(json.loads(image), manifest, parse_files(files))
 
+    def ping(self) -> None:
+        """The least that an exec can do. It needs no runner in the pod."""
+        self._answer(["sh", "-c", "printf '\\nrunner-exit 0\\n'"], None)
+
     def image_facts(self) -> Json:
         """What `install` found out, without changing anything."""
         return dict(json.loads(self._ask("cat", f"{WORK_DIR}/image.facts")))

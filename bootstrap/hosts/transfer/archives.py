@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from bootstrap.errors import BootstrapError
+from bootstrap.hosts.transfer.file_names import local_name, pod_name
 from bootstrap.plan.payload.files import File
 
 CHUNK = 2**16
@@ -48,7 +49,7 @@ def size_of(member: File | bytes) -> int:
 
 
 def header(name: str, member: File | bytes) -> bytes:
-    info = tarfile.TarInfo(name)
+    info = tarfile.TarInfo(pod_name(name))
     info.size = size_of(member)
     if isinstance(member, File):
         info.mtime, info.mode = member.mtime, 0o755 if member.is_executable else 0o644
@@ -97,7 +98,8 @@ def unpack(chunks: Iterator[bytes], wanted: Collection[str], folder: Path) -> se
     stream = io.BufferedReader(ChunkReader(chunks), CHUNK)
     with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK, encoding="utf-8") as archive:
         for member in archive:
-            name, twin = member.name.removeprefix("./"), member.linkname.removeprefix("./")
+            name = local_name(member.name.removeprefix("./"))
+            twin = local_name(member.linkname.removeprefix("./"))
             is_copy = member.islnk() and twin in written and twin != name
             if name not in wanted or not is_plain_name(name) or not (member.isreg() or is_copy):
                 continue

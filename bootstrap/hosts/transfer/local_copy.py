@@ -15,6 +15,7 @@ from bootstrap.hosts.transfer.checkpoints import (
     stem_of,
     whole_checkpoints,
 )
+from bootstrap.hosts.transfer.file_names import local_name, pod_name
 from bootstrap.hosts.transfer.pod_files import Listing, Stat
 from bootstrap.plan.payload.files import files_under
 
@@ -39,7 +40,7 @@ def named_by(folder: Path, name: str) -> str | None:
         return None
     found = re.match(rb'model_checkpoint_path: "(.+)"', path.read_bytes())
     newest = found and PurePosixPath(found[1].decode(errors="replace")).name
-    return str(PurePosixPath(name).with_name(newest)) if newest else None
+    return str(PurePosixPath(name).with_name(local_name(newest))) if newest else None
 
 
 def has_checkpoint(folder: Path, stem: str) -> bool:
@@ -70,13 +71,13 @@ def adapt_index(name: str, staging: Path, output: Path, train_dir: str, is_final
         newest = newest_of_each_series(whole_checkpoints(local_listing(output)))
         instead = newest.get(series_of(named))
         if instead and has_checkpoint(output, instead.name):
-            stem = PurePosixPath(instead.name).name
+            stem = pod_name(PurePosixPath(instead.name).name)
             text = f'model_checkpoint_path: "{stem}"\nall_model_checkpoint_paths: "{stem}"\n'
             path.write_bytes(os.fsencode(text))
         elif not is_final:  # the last copy keeps it, so that the lack can be explained
             return False
     # With relative paths, the checkpoint loads wherever the folder is copied.
-    prefix = os.fsencode(f'"{PurePosixPath(train_dir, name).parent}/')
+    prefix = os.fsencode(f'"{PurePosixPath(train_dir, pod_name(name)).parent}/')
     path.write_bytes(path.read_bytes().replace(prefix, b'"'))
     return True
 

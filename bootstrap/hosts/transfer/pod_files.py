@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 
 from bootstrap.errors import ClusterError
 from bootstrap.hosts.transfer.archives import is_plain_name, unpack
+from bootstrap.hosts.transfer.file_names import local_name, pod_name
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.kube.exec import STDOUT
 
@@ -64,7 +65,7 @@ class PodFiles:
 
     def uncopyable(self, folder: str) -> list[str]:
         names = self._ask("uncopyable", folder).split("//\n")[:-1]
-        return sorted(name.removeprefix("./") for name in names)
+        return sorted(local_name(name.removeprefix("./")) for name in names)
 
     def link(self, folder: str, snapshot: str) -> None:
         self._ask("link", folder, snapshot)
@@ -104,7 +105,7 @@ class PodFiles:
 
     def _stream(self, *words: str) -> Iterator[bytes]:
         mark = secrets.token_hex(16)
-        line = f"{shlex.join(words)} </dev/null; printf {mark}\n"
+        line = f"{shlex.join(map(pod_name, words))} </dev/null; printf {mark}\n"
         self._shell.write(line.encode(errors="surrogateescape"))
         pending, heard_at = b"", time.monotonic()
         for channel, data in self._output:
@@ -129,8 +130,8 @@ def batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
 def parse_files(text: str, open_inodes: Sequence[str] = ()) -> dict[str, Stat]:
     files, writers = {}, Counter(open_inodes)
     for found in map(FILE.fullmatch, text.split("//\n")):
-        if found and is_plain_name(found[5]):
-            inode, size, seconds, fraction, name = found.groups()
+        if found and is_plain_name(name := local_name(found[5])):
+            inode, size, seconds, fraction, _ = found.groups()
             mtime = int(seconds) + float(fraction or 0)
             files[name] = Stat(inode, int(size), mtime, writers[inode])
     return files

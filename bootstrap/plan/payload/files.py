@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,8 @@ class File:
         status = path.stat()
         is_executable = bool(status.st_mode & 0o100)
         with path.open("rb") as file:  # a large one too: it must be readable
+            if sys.platform == "win32":  # which has no such bit
+                is_executable = file.peek(4).startswith((b"#!", b"\x7fELF"))
             if status.st_size <= HASHED_UP_TO:
                 identity = file.read()
             else:

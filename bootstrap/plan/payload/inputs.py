@@ -1,6 +1,7 @@
 """Finds, checks and if need be downloads the code and the data, before any pod is made."""
 
 import os
+import ssl
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -88,10 +89,13 @@ def dataset_files(settings: Settings, on_event: Listener) -> Files:
 def named_data(name: str, mirror: str | None, on_event: Listener) -> Path:
     if name == "sample":
         return data.SAMPLE
+    import certifi
     from platformdirs import user_cache_path
 
     from mnist_replica.download import download
 
     folder = user_cache_path("tf-bootstrap", appauthor=False) / name
-    download(name, folder, mirror, lambda *progress: on_event(Transfer(*progress)))
+    tls = ssl.create_default_context()
+    tls.load_verify_locations(certifi.where())  # python.org's Python for macOS has no roots
+    download(name, folder, mirror, lambda *progress: on_event(Transfer(*progress)), tls)
     return folder

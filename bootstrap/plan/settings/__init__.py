@@ -58,15 +58,24 @@ class Settings:
     chief: bool | None = switch(PODS, "Add a chief task; without one, worker 0 is the chief.", None)
     evaluator: bool | None = switch(PODS, "Add an evaluator task.", None)
     image: str | None = option(
-        PODS, values.image, "IMAGE", "The pods' image [tensorflow/tensorflow:2.17.0]."
+        PODS, values.image, "IMAGE", "The pods' image [docker.io/tensorflow/tensorflow:2.17.0]."
     )
     ps_image: str | None = option(PODS, values.image, "IMAGE", "Another image for the PS.")
     pull_secret: str | None = option(PODS, values.object_name, "NAME", "The registry's Secret.")
     run_as_root: bool | None = switch(PODS, "Run as root, for images that need it.", None)
+    run_as_user: int | str | None = option(
+        PODS,
+        values.user_id,
+        "UID|auto",
+        "The tasks' user id; auto leaves it to the cluster [1000].",
+    )
     cpu: str | None = option(PODS, values.cpu, "CORES", "Each worker's CPU limit [none].")
     memory: str | None = option(PODS, values.size, "SIZE", "Each worker's memory limit [none].")
     ps_cpu: str | None = option(PODS, values.cpu, "CORES", "Each PS's CPU limit [none].")
     ps_memory: str | None = option(PODS, values.size, "SIZE", "Each PS's memory limit [none].")
+    ephemeral_storage: str | None = option(
+        PODS, values.size, "SIZE", "Each pod's disk limit, for code, data and output [none]."
+    )
     gpus: int | None = option(PODS, values.whole_number(0, 64), "N", "Each worker's GPUs [0].")
     gpu_resource: str | None = option(
         PODS, values.gpu_resource, "NAME|none", "What the nodes call a GPU [nvidia.com/gpu]."

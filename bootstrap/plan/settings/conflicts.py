@@ -12,6 +12,7 @@ from bootstrap.plan.settings import Settings, flag_of
 NAMED_DATA = ("sample", "mnist", "fashion-mnist")
 EXCLUSIVE = (
     ("script", "command"),
+    ("run_as_root", "run_as_user"),
     ("detach", "rm"),
     ("no_run", "rm"),
     ("no_run", "detach"),

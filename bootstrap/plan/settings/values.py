@@ -62,6 +62,14 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def user_id(text: str) -> int | str:
+    if text.strip().lower() == "auto":
+        return "auto"
+    if not re.fullmatch(r"[0-9]{1,10}", text.strip()) or not 0 < int(text) < 2**31:
+        raise ValueError("a number above 0, or auto. For root, use --run-as-root")
+    return int(text)
+
+
 def boolean(text: str) -> bool:
     word = text.strip().lower()
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):

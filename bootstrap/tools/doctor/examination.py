@@ -9,11 +9,15 @@ from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.pods import objects
+from bootstrap.hosts.pods.applying import apply_all
 from bootstrap.hosts.pods.obstacles import check_image
+from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
-from bootstrap.kube.errors import MISSING_RIGHT, Refused, remedy_for
+from bootstrap.kube.errors import MISSING_RIGHT, Refused, StreamBroken, remedy_for
+from bootstrap.kube.pods import Pod
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
-from bootstrap.plan.manifests import deployment, manifests
+from bootstrap.plan.manifests import deployment, header, manifests
+from bootstrap.plan.names import MANAGED_BY, ROLES, labels, store_name
 from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
@@ -36,6 +40,7 @@ RIGHTS = {
     "/pods/exec": "get create",
     "networking.k8s.io/networkpolicies": "get list create patch delete",
 }
+NO_POD = "bootstrap-doctor"
 
 
 def doctor(settings: Settings, on_event: Listener = ignore) -> list[Check]:
@@ -97,10 +102,14 @@ class Examination:
             if check.result == "failed":
                 return  # every other check would only repeat it
         yield outcome("names", self._names)
-        yield outcome("admission", self._admission)
+        yield (admission := outcome("admission", self._admission))
+        if admission.result != "failed":
+            yield outcome("objects", self._objects)
         yield outcome("quota", self._quota)
         yield outcome("claims and secrets", self._references)
-        yield outcome("image", self._images)
+        yield (execs := outcome("exec", self._exec))
+        if execs.result != "failed":
+            yield outcome("image", self._images)
         yield from node_checks(self._api, self.plan, self.job)
 
     def _namespace(self) -> str:
@@ -162,6 +171,29 @@ class Examination:
                 if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
                     raise
         return "Pod Security, LimitRange and RuntimeClass accept the pods"
+
+    def _objects(self) -> str:
+        store = header("v1", "ConfigMap", store_name(self._name), labels(self._name))
+        wanted = [store, *manifests(self.plan.cluster)]
+        try:
+            objects.check_names_are_free(self._api, self._name, wanted)
+        except ClusterError:
+            raise Unseen("their names are taken") from None
+        apply_all(self._api, self._name, wanted, dryRun="All")
+        return f"a dry run accepts all {len(wanted)}"
+
+    def _exec(self) -> str:
+        everyone = map(Pod, self._api.find("Pod", f"{MANAGED_BY}=bootstrap"))
+        pods = [pod for pod in everyone if pod.role in ROLES and pod.is_running]
+        # With no pod, an answer that is not "not found" still shows that something is in the way.
+        names = {pod.node: pod.name for pod in pods if not pod.has_lost_node}.values()
+        try:
+            for_each(lambda name: Runner(self._api, name).ping(), names or [NO_POD])
+        except StreamBroken as broken:
+            if f'"{NO_POD}" not found' in broken.message:
+                raise Unseen("only a pod shows if exec works: `up --no-run` tries it") from None
+            raise ClusterError(broken.message, EXEC_REMEDY) from None
+        return "it works on each node that has one of our pods"
 
     def _quota(self) -> str:
         quotas = self._api.find("ResourceQuota")

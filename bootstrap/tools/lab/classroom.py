@@ -14,7 +14,7 @@ from bootstrap.kube.errors import Refused
 from bootstrap.plan.names import INSTANCE, MANAGED_BY, Json, has_labels, selector
 from bootstrap.plan.settings import Settings, values
 from bootstrap.results.record import Record
-from bootstrap.tools.lab.kubeconfigs import Desk, Seat, parsed
+from bootstrap.tools.lab.kubeconfigs import Desk, Seat, check_tokens, parsed
 from bootstrap.tools.lab.objects import (
     ACCOUNTS,
     LAB_LABELS,
@@ -31,6 +31,10 @@ from bootstrap.verbs.status import status as run_status
 
 T = TypeVar("T")
 DELETE_SECONDS = 180
+NO_POD_SECURITY = (
+    "This cluster does not enforce Pod Security, which needs Kubernetes 1.23. Students can run "
+    "pods as root, and take over a node. Give the kubeconfigs only to people whom you trust."
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,9 @@ def create(
                 f"The namespace {name} exists, and `lab create` did not make it.",
                 "Give that student another name.",
             )
+    check_tokens(api)
+    if not as_instructor(lambda: has_pod_security(api)):
+        on_event(Notice(NO_POD_SECURITY))
     desk.open()
 
     def furnish(student: str) -> None:
@@ -94,6 +101,7 @@ def renew(
     """New kubeconfigs for these students, or for all. The old ones last until they expire."""
     desk, api = Desk(Path(out), server, expires), connect(settings)
     names = enrolled(api, students)
+    check_tokens(api)
     desk.open()
     return desk.seats(api, names, on_event)
 
@@ -138,6 +146,19 @@ def delete(settings: Settings, students: Sequence[str], on_event: Listener = ign
             break
         time.sleep(0.5)
     return names
+
+
+def has_pod_security(api: Api) -> bool:
+    """Only a cluster that enforces it knows that this level does not exist."""
+    level = {"pod-security.kubernetes.io/enforce": "no-such-level"}
+    metadata = {"generateName": "lab-", "labels": LAB_LABELS | level}
+    try:
+        api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}, dryRun="All")
+    except Refused as refusal:
+        if "no-such-level" not in refusal.words:
+            raise
+        return True
+    return False
 
 
 def if_given(flag: str, parse: Callable[[str], T], value: object) -> T | None:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from bootstrap.errors import InputError
+from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Listener, Notice
 from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
@@ -65,6 +65,16 @@ def parsed(flag: str, parse: Callable[[str], T], value: object) -> T:
         return parse(str(value))
     except ValueError as expected:
         raise InputError(f"{flag} has the wrong format.", f"Give {expected}.") from None
+
+
+def check_tokens(api: Api) -> None:
+    resources = api.call("GET", "/api/v1")["resources"]
+    if not any(each["name"] == "serviceaccounts/token" for each in resources):
+        raise ClusterError(
+            "This cluster cannot make tokens that expire (the TokenRequest API), which the "
+            "students' kubeconfigs need. Nothing was made.",
+            "Use Kubernetes 1.20 or later, and 1.23 or later to enforce Pod Security.",
+        )
 
 
 def issue(api: Api, student: str, path: Path, server: str | None, seconds: float) -> str:

@@ -1,0 +1,77 @@
+"""Makes a cluster's objects what its manifests say, on old servers and after other managers too."""
+
+import copy
+import re
+from collections.abc import Sequence
+
+from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.pods.objects import CLAIM, find_all, full_name, is_fenced
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import Refused
+from bootstrap.plan.names import TEMPLATE_HASH, Json, labels, selector
+
+SECCOMP = "seccompProfile"
+NEWER_FIELD = rf"securityContext\.({SECCOMP}|fsGroupChangePolicy): field not declared"
+
+
+def apply_all(api: Api, name: str, manifests: Sequence[Json], **query: str) -> list[Json]:
+    """Returns the Deployments and Services that were there before."""
+    found = find_all(api, selector(labels(name)), ("Deployment", "Service"))
+    earlier = {full_name(each): each for each in found}
+
+    def apply(manifest: Json) -> None:
+        if manifest["kind"] == CLAIM and api.get(CLAIM, manifest["metadata"]["name"]):
+            return
+        try:
+            converge(api, manifest, earlier.get(full_name(manifest)), query)
+        except Refused as refusal:
+            is_policy = manifest["kind"] == "NetworkPolicy"
+            if not (is_policy and refusal.status == 403 and is_fenced(api)):
+                raise
+
+    for_each(apply, [each for each in manifests if each["kind"] != "Deployment"])
+    for_each(apply, [each for each in manifests if each["kind"] == "Deployment"])
+    return found
+
+
+def converge(api: Api, manifest: Json, earlier: Json | None, query: dict[str, str]) -> None:
+    if earlier and (key := outdated_part(manifest, earlier)):
+        # An apply alone would keep what another manager has set there, such as `kubectl apply`.
+        api.overwrite(manifest, key, **query)
+        if "dryRun" in query:
+            return
+    elif earlier and manifest["kind"] == "Deployment" and SECCOMP not in security(earlier):
+        manifest = without(manifest, SECCOMP)  # it was taken out because the pods cannot have it
+    while True:
+        try:
+            api.apply(manifest, **query)
+            return
+        except Refused as refusal:
+            unknown = re.search(NEWER_FIELD, refusal.words)
+            if not unknown or without(manifest, unknown[1]) == manifest:
+                raise
+            manifest = without(manifest, unknown[1])
+
+
+def outdated_part(manifest: Json, earlier: Json) -> str | None:
+    specs = [manifest["spec"], earlier["spec"]]
+    if manifest["kind"] == "Service":
+        new, old = ([port["port"] for port in spec.get("ports", [])] for spec in specs)
+        return "ports" if old and new != old else None
+    hashes = {
+        spec["template"]["metadata"].get("annotations", {}).get(TEMPLATE_HASH) for spec in specs
+    }
+    return "template" if len(hashes) > 1 else None
+
+
+def security(deployment: Json) -> Json:
+    context: Json = deployment["spec"]["template"]["spec"].get("securityContext", {})
+    return context
+
+
+def without(manifest: Json, field: str) -> Json:
+    """Without one field of its pods' security context."""
+    manifest = copy.deepcopy(manifest)
+    if manifest["kind"] == "Deployment":
+        security(manifest).pop(field, None)
+    return manifest

@@ -1,0 +1,31 @@
+"""Gives each pod its task, and keeps that on a label, so that a restart finds it again."""
+
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import Refused
+from bootstrap.kube.pods import Pod
+from bootstrap.plan.names import TASK_LABEL, index_of
+from bootstrap.plan.specs import Layout
+
+
+def assign_tasks(layout: Layout, pods: list[Pod]) -> dict[str, Pod]:
+    """A pod keeps the task on its label; the others take the free ones."""
+    assigned: dict[str, Pod] = {}
+    for role, spec in layout.items():
+        tasks = [f"{role}-{index}" for index in range(spec.replicas)]
+        members = sorted((pod for pod in pods if pod.role == role), key=lambda pod: pod.name)
+        kept = {pod.task: pod for pod in members if pod.task in tasks}
+        newcomers = (pod for pod in members if kept.get(pod.task) is not pod)
+        assigned |= {task: kept.get(task) or next(newcomers) for task in tasks}
+    return assigned
+
+
+def label_pod(api: Api, pod: Pod, task: str) -> None:
+    # The cost makes a Deployment that shrinks give up its highest indices.
+    cost = {"controller.kubernetes.io/pod-deletion-cost": str(-index_of(task))}
+    try:
+        api.patch(
+            "Pod", pod.name, {"metadata": {"labels": {TASK_LABEL: task}, "annotations": cost}}
+        )
+    except Refused as refusal:
+        if refusal.status != 404:  # a pod that has just gone shows as a failure in a moment
+            raise

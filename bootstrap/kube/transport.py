@@ -1,0 +1,121 @@
+"""The way to a server, as kubectl takes it: through which proxy, and trusting whom."""
+
+import contextlib
+import ipaddress
+import os
+import re
+import socket
+import ssl
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import certifi
+import urllib3
+
+from bootstrap.errors import ClusterError
+from bootstrap.kube.kubeconfig import Entry
+
+PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+def trusting(entry: Entry, key: str) -> ssl.SSLContext:
+    """Python's default context is stricter than Go: from 3.13 it refuses MicroK8s's authority."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    tls.hostname_checks_common_name = False
+    if authority := entry.pem(key):
+        try:
+            tls.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+        except (ssl.SSLError, ValueError):
+            raise entry.error(f"its `{key}` is not a certificate") from None
+    else:
+        tls.load_default_certs()
+        tls.load_verify_locations(certifi.where())  # python.org's Python for macOS has no roots
+    return tls
+
+
+def proxy_for(url: str, proxy_url: str = "") -> SplitResult | None:
+    """A kubeconfig's `proxy-url` is always used, and a variable's only as NO_PROXY allows."""
+    target, source = urlsplit(url), "`proxy-url`"
+    if not proxy_url:
+        source = f"{target.scheme.upper()}_PROXY"
+        proxy_url = variable(source)
+        if not proxy_url or is_direct(target, variable("NO_PROXY")):
+            return None
+    with contextlib.suppress(ValueError):
+        proxy = urlsplit(proxy_url if "://" in proxy_url else f"http://{proxy_url}")
+        if proxy.scheme in ("http", "socks5", "socks5h") and address(proxy):
+            return proxy
+    raise ClusterError(  # it may hold a password, so it is not shown
+        f"The proxy in {source} is not supported.",
+        "Give an http:// or socks5:// address. A proxy at an https:// address cannot be used.",
+    )
+
+
+def variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def address(url: SplitResult) -> str:
+    """Host and port, without a password. Raises ValueError if either is wrong."""
+    if not url.hostname or re.search(r"[\s\x00-\x1f]", url.hostname) or "@" in url.path:
+        raise ValueError
+    host = f"[{url.hostname}]" if ":" in url.hostname else url.hostname
+    return f"{host}:{url.port or PORTS[url.scheme]}"
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or is_within(host, "127.0.0.0/8") or is_within(host, "::1")
+
+
+def is_within(host: str, network: str) -> bool:
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    except ValueError:
+        return False
+
+
+def is_direct(target: SplitResult, no_proxy: str) -> bool:
+    host, port = target.hostname or "", str(target.port or PORTS.get(target.scheme))
+    is_ip = is_within(host, host)
+    for entry in filter(None, map(str.strip, no_proxy.lower().split(","))):
+        if entry == "*" or is_within(host, entry):
+            return True
+        with_port = re.fullmatch(r"\[(.+)\]:(\d+)|([^:]+):(\d+)", entry)
+        name, only_port = filter(None, with_port.groups()) if with_port else (entry, port)
+        name = name.removeprefix("*") if name.startswith("*.") else name
+        # .example.org is only its subdomains. example.org is itself too.
+        is_subdomain = host.endswith("." + name.removeprefix(".")) and not is_ip
+        if only_port == port and (host == name or is_subdomain or is_within(host, name)):
+            return True
+    return is_loopback(host)
+
+
+def make_pool(
+    proxy: SplitResult | None, tls: ssl.SSLContext, server_name: str | None = None
+) -> urllib3.PoolManager:
+    options = {"ssl_context": tls, "server_hostname": server_name, "maxsize": 32}
+    options["cert_reqs"] = tls.verify_mode
+    if not proxy:
+        return urllib3.PoolManager(**options)  # type: ignore[arg-type]
+    name, password = unquote(proxy.username or ""), unquote(proxy.password or "")
+    if proxy.scheme == "http":
+        login = urllib3.make_headers(proxy_basic_auth=f"{name}:{password}" if name else None)
+        return urllib3.ProxyManager(f"http://{address(proxy)}", proxy_headers=login, **options)  # type: ignore[arg-type]
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    # Go lets the proxy look up the name, which the h asks for.
+    url = f"socks5h://{address(proxy)}"
+    return SOCKSProxyManager(url, name or None, password or None, **options)  # type: ignore[arg-type]
+
+
+def connect(pool: urllib3.PoolManager, url: str, timeout: float) -> socket.socket:
+    """A new connection for a websocket, made exactly as those for requests are."""
+    target = urlsplit(url)
+    connection = pool.connection_from_url(url)._new_conn()
+    connection.timeout = timeout
+    if isinstance(pool, urllib3.ProxyManager):
+        host, _, port = address(target).rpartition(":")
+        connection.set_tunnel(host, int(port), pool.proxy_headers)
+    connection.connect()
+    opened: socket.socket = connection.sock  # type: ignore[attr-defined]
+    return opened

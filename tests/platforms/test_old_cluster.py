@@ -1,0 +1,49 @@
+"""Kubernetes 1.17 on Docker, with client certificates. K8S_VERSION chooses another, up to 1.23."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import lab
+from harness.space import CertifiedSpace
+from support.clusters import archive
+from support.tour import take_tour
+
+MINOR = int(os.environ.get("K8S_VERSION", "1.17").split(".")[1])
+
+
+@pytest.fixture(scope="module")
+def old_cluster():
+    image = archive("1.15")
+    try:
+        kubeconfig = Path(lab.run("old-cluster", "up").strip())
+        lab.run("old-cluster", "load", str(image))
+        yield kubeconfig
+    finally:
+        lab.run("old-cluster", "down")
+
+
+@pytest.fixture
+def space(old_cluster, tmp_path):
+    with CertifiedSpace(old_cluster, tmp_path) as space:
+        yield space
+
+
+def test_the_tour_with_tensorflow_1(space):
+    take_tour(space, lab.image("1.15"))
+
+
+def test_only_the_fields_that_the_server_refuses_are_dropped(space):
+    space.run("up", "--no-run", "--image", lab.image("1.15"), "--ps", 1, "--workers", 1)
+    security = space.pods()["worker-0"]["spec"]["securityContext"]
+    assert security["runAsNonRoot"] and ("seccompProfile" in security) == (MINOR >= 19)
+
+
+def test_lab_create_says_what_this_cluster_cannot_do(space):
+    create = ["lab", "create", "ada", "--kubeconfig", space.admin_kubeconfig]
+    if MINOR < 20:
+        assert "cannot make tokens that expire" in space.run(*create, code=3).text
+        assert "lab" not in space.admin("get", "namespaces") and not Path("kubeconfigs").exists()
+    else:
+        assert ("does not enforce Pod Security" in space.run(*create).text) == (MINOR < 23)
