@@ -27,7 +27,7 @@ REMEDIES = {
     "rights, or use a namespace whose Pod Security level allows it.",
     r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or remove it.",
     r"service ?account \S+ not found": "Create that ServiceAccount, or remove it from the file.",
-    r"field not declared in schema|unknown field": "Fix that field in the TFJob file.",
+    r"field not declared|invalid atom|unknown field": "Fix that field in the TFJob file.",
     MISSING_RIGHT: "You do not have the right to {0} {1}. Check that the "
     "namespace exists and is yours (-n), or ask for the `edit` role in it.",
     r"Unauthorized": "The credentials have expired or are wrong: log in again, or ask for a new "

@@ -170,7 +170,7 @@ class Examination:
             except Refused as refusal:
                 if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
                     raise
-        return "Pod Security, LimitRange and RuntimeClass accept the pods"
+        return "a dry run accepts the pods"
 
     def _objects(self) -> str:
         store = header("v1", "ConfigMap", store_name(self._name), labels(self._name))
