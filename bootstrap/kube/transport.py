@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
 import urllib3
+import websocket
 
 from bootstrap.errors import ClusterError
 from bootstrap.kube.kubeconfig import Entry
@@ -118,4 +119,7 @@ def connect(pool: urllib3.PoolManager, url: str, timeout: float) -> socket.socke
         connection.set_tunnel(host, int(port), pool.proxy_headers)
     connection.connect()
     opened: socket.socket = connection.sock  # type: ignore[attr-defined]
+    for option in websocket.DEFAULT_SOCKET_OPTION:  # keep-alives, for a shell that is left idle
+        with contextlib.suppress(OSError):
+            opened.setsockopt(*option)
     return opened

@@ -11,7 +11,9 @@ from bootstrap.kube.errors import Refused
 from bootstrap.plan.names import TEMPLATE_HASH, Json, labels, selector
 
 SECCOMP = "seccompProfile"
-NEWER_FIELD = rf"securityContext\.({SECCOMP}|fsGroupChangePolicy): (field not declared|schema error)"
+NEWER_FIELD = (
+    rf"securityContext\.({SECCOMP}|fsGroupChangePolicy): (field not declared|schema error)"
+)
 
 
 def apply_all(api: Api, name: str, manifests: Sequence[Json], **query: str) -> list[Json]:

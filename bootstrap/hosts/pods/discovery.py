@@ -1,7 +1,7 @@
 """Waits until every role has its pods, readying each as it comes and replacing those that fail."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from bootstrap import timeouts
@@ -37,16 +37,16 @@ class Discovery:
         silence: float = timeouts.SILENCE,
         is_recovery: bool = False,
         dead_nodes: set[str] | None = None,
-        discarded: Collection[str] = (),
+        is_outdated: Callable[[Pod], bool] = lambda pod: False,
     ) -> None:
         self._api, self._watch, self._layout = api, watch, layout
         self._on_event, self._silence = on_event, silence
         self._route = route or ExecRoute(api, watch, silence)
         self._waiting = Waiting(api, name, layout, on_event, start_timeout, is_recovery)
         self._dead_nodes = set() if dead_nodes is None else dead_nodes
-        # By uid. The watch may show a deleted pod for a moment longer, and an evicted one for ever.
-        ended = (uid for uid, raw in watch.pods().items() if Pod(raw).is_leaving)
-        self._discarded = {*discarded, *ended}
+        # The watch may show a deleted pod for a moment longer, and an evicted one for ever.
+        self._is_outdated = is_outdated
+        self._discarded = {uid for uid, raw in watch.pods().items() if Pod(raw).is_leaving}
         self._before_failure: dict[str, set[str]] = {}
         """For each role, the pods that existed when its first one failed."""
         self._stopwatch = Stopwatch()
@@ -76,7 +76,7 @@ class Discovery:
     def _is_ours(self, pod: Pod) -> bool:
         spec = self._layout.get(pod.role)
         is_current = bool(spec and spec.template_hash == pod.template_hash)
-        return is_current and pod.uid not in self._discarded
+        return is_current and pod.uid not in self._discarded and not self._is_outdated(pod)
 
     def _is_complete(self, pods: list[Pod]) -> bool:
         roles = [pod.role for pod in pods]

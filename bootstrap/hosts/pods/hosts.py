@@ -106,14 +106,14 @@ class PodHosts:
         for_each(lambda pod: self._api.delete("Pod", pod.name, gracePeriodSeconds=0), silent)
         self._on_event(self._by_hand.discover())
         layout, chief = self._spec.layout, self._job.chief
+        deleted = {pod.uid for pod in silent}
         try:
-            pods = self._await_pods(payload, is_restart, {pod.uid for pod in silent}, cancel)
+            pods = self._await_pods(payload, is_restart, lambda pod: pod.uid in deleted, cancel)
         except SeccompTooOld:
             self._on_event(Notice(OLD_SECCOMP))
-            old = {uid for uid, raw in self._watch.pods().items() if Pod(raw).has_default_seccomp}
             manifests = [without(each, SECCOMP) for each in self._spec.manifests]
             apply_all(self._api, self._name, manifests)
-            pods = self._await_pods(payload, is_restart, old, cancel)
+            pods = self._await_pods(payload, False, lambda pod: pod.has_default_seccomp, cancel)
         assigned = assign_tasks(layout, pods)
         unlabelled = [task for task, pod in assigned.items() if pod.task != task]
         for_each(lambda task: label_pod(self._api, assigned[task], task), unlabelled)
@@ -198,12 +198,17 @@ class PodHosts:
         self._cleanup.close()
 
     def _await_pods(
-        self, payload: Payload, is_restart: bool, discarded: set[str], cancel: Cancellation
+        self,
+        payload: Payload,
+        is_restart: bool,
+        is_outdated: Callable[[Pod], bool],
+        cancel: Cancellation,
     ) -> list[Pod]:
         def make_ready(pod: Pod) -> None:
             runner = self._runner(pod.name)
             inventory = runner.install()
-            if inventory.image.get("has_threads") is False and pod.has_default_seccomp:
+            is_hindered = inventory.image.get("has_threads") is False and pod.has_default_seccomp
+            if is_hindered and not is_restart:  # in a restart, the other pods hold results
                 raise SeccompTooOld
             check_image(pod.image, inventory.image, self._job, pod.role)
             upload(runner, inventory, payload)
@@ -219,7 +224,7 @@ class PodHosts:
             silence=self._job.silence_timeout,
             is_recovery=is_restart,
             dead_nodes=self._dead_nodes,
-            discarded=discarded,
+            is_outdated=is_outdated,
         )
         return discovery.wait(make_ready, cancel.check)
 
