@@ -17,6 +17,7 @@ import websocket
 
 from bootstrap.kube import transport
 from bootstrap.kube.connection import Connection
+from bootstrap.kube.credentials import Headers
 from bootstrap.kube.errors import LoginFailed, Refused, StreamBroken, Unreachable
 from bootstrap.plan.names import Json
 
@@ -128,7 +129,7 @@ class Api:
             reply = self._request(method, path, query, body, content_type)
             try:
                 return dict(json.loads(reply.data))
-            except ValueError:
+            except (ValueError, TypeError):
                 raise Refused(502, b"the answer is not from a Kubernetes API server") from None
 
         return self._with_retries(send)
@@ -166,8 +167,12 @@ class Api:
                 )
             except websocket.WebSocketBadStatusException as error:
                 retry_after = (error.resp_headers or {}).get("retry-after", "")
-                refusal = Refused(error.status_code, error.resp_body or b"", retry_after)
-                if refusal.status in (401, 403, 429):
+                body = redacted(error.resp_body or b"", headers)
+                refusal = Refused(error.status_code, body, retry_after)
+                # Another 403 is from a gateway or a webhook, and may pass as an outage does.
+                if refusal.status in (401, 429) or (
+                    refusal.status == 403 and refusal.is_about_rights
+                ):
                     raise refusal from None
                 cause = refusal.words
             except (websocket.WebSocketException, *NETWORK_ERRORS) as error:
@@ -204,7 +209,9 @@ class Api:
         if date := parsedate_tz(reply.headers.get("Date", "")):
             self._clock_offset = mktime_tz(date) - time.time()
         if reply.status >= 300:
-            raise Refused(reply.status, reply.data, reply.headers.get("Retry-After", ""))
+            raise Refused(
+                reply.status, redacted(reply.data, own), reply.headers.get("Retry-After", "")
+            )
         return reply
 
     def _with_retries(self, attempt: Callable[[], T]) -> T:
@@ -251,3 +258,9 @@ class Api:
             "Check that the cluster runs (`minikube status`, `kubectl version`), "
             "and that --context names the right one.",
         )
+
+
+def redacted(body: bytes, headers: Headers) -> bytes:
+    """A gateway's error page may repeat the request, and its words go into our messages."""
+    secret = dict(headers).get("Authorization", "").partition(" ")[2]
+    return body.replace(secret.encode(), b"[hidden]") if len(secret) > 3 else body

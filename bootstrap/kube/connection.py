@@ -1,6 +1,7 @@
 """One server and one login, kept current for as long as a run lasts."""
 
 import contextlib
+import re
 import ssl
 import tempfile
 import threading
@@ -13,9 +14,11 @@ import urllib3
 
 from bootstrap.errors import ClusterError
 from bootstrap.kube import transport
-from bootstrap.kube.credentials import Credentials, Headers, Login, impersonation
+from bootstrap.kube.credentials import Credentials, Headers, Login
 from bootstrap.kube.errors import LoginFailed
 from bootstrap.kube.kubeconfig import Entry, find_context
+
+HOST_NAME = r"(?a)[\w:-]{1,63}(\.[\w-]{1,63})*\.?"
 
 
 class Trust(NamedTuple):
@@ -39,9 +42,10 @@ class Connection:
             cluster.get("tls-server-name") or None,
             not cluster.get("insecure-skip-tls-verify", bool),
         )
+        if not re.fullmatch(HOST_NAME, self.trust.server_name or "none"):
+            raise cluster.error("its `tls-server-name` is not a host name")
         if self.trust.authority and not self.trust.is_verified:
             raise cluster.error("it has both an authority and `insecure-skip-tls-verify`")
-        self._impersonation = impersonation(self._context.user)
         self._credentials = Credentials(self._context)
         self._sends_login = self.server.startswith("https://")
         self._lock = threading.Lock()
@@ -49,8 +53,9 @@ class Connection:
         self.prepare()  # a login that fails at the start is not worth a wait
 
     def prepare(self) -> tuple[urllib3.PoolManager, Headers]:
+        credentials = self._credentials
         try:
-            login = self._credentials.login() if self._sends_login else Login()
+            login = credentials.login() if self._sends_login else Login()
             with self._lock:
                 if not self._pool or self._pool[0] != login.certificate:
                     self._pool = (login.certificate, self._make_pool(login.certificate))
@@ -58,7 +63,7 @@ class Connection:
         except ClusterError as error:  # also a file that is being replaced just now
             raise LoginFailed(error.message, error.remedy) from None
         authorization = [("Authorization", login.authorization)] if login.authorization else []
-        return pool, authorization + self._impersonation
+        return pool, authorization + credentials.impersonation
 
     def log_in_again(self) -> None:
         """After a 401. The user may have logged in again, but also switched to another cluster."""

@@ -1,6 +1,5 @@
 """Turns a kubeconfig's user into what each request carries, in kubectl's order of preference."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -9,6 +8,7 @@ from bootstrap.errors import ClusterError
 from bootstrap.kube.kubeconfig import Context, Entry
 from bootstrap.kube.oidc import oidc_token
 from bootstrap.kube.plugin import Plugin, plugin_of
+from bootstrap.kube.transport import basic
 
 Headers = list[tuple[str, str]]
 
@@ -32,6 +32,7 @@ class Credentials:
             raise user.error("it has both a token and a password")
         if user.get("auth-provider", dict) and user.get("exec", dict):
             raise user.error("it has both `auth-provider` and `exec`")
+        self.impersonation = impersonation(user)
         self._plugin: Plugin | None = None
         has_certificate = user.get("client-certificate") or user.get("client-certificate-data")
         if user.get("exec", dict) and not (
@@ -84,10 +85,6 @@ class Credentials:
         if not (key := self._user.pem("client-key")):
             raise self._user.error("it has a certificate, and no `client-key`")
         return certificate + b"\n" + key
-
-
-def basic(name: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
 def impersonation(user: Entry) -> Headers:

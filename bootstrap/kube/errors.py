@@ -62,6 +62,10 @@ class Refused(ClusterError):
         return self.status in (429, 500, 502, 503, 504) and "typed patch object" not in self.words
 
     @property
+    def is_about_rights(self) -> bool:
+        return bool(re.search(MISSING_RIGHT, self.words))
+
+    @property
     def is_anonymous(self) -> bool:
         return self.status == 401 or ANONYMOUS in self.words
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import yaml
 
 from bootstrap.errors import ClusterError
 from bootstrap.plan.names import Json
+from bootstrap.plan.settings.values import DNS_LABEL
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -84,9 +86,10 @@ def find_context(kubeconfig: str | None, name: str | None) -> Context:
     files = [read_file(path) for path in paths if path.exists()]
     listed = os.pathsep.join(map(str, paths))
     name = name or next(filter(None, (each.get("current-context") for each in files)), "")
-    if not name and is_in_pod() and (files or not kubeconfig):
+    lacks_named_file = bool(kubeconfig) and len(files) < len(paths)
+    if not name and is_in_pod() and not lacks_named_file:
         return pod_context()
-    if not files:
+    if not files or lacks_named_file:
         raise ClusterError(
             f"There is no kubeconfig at {listed}.",
             "Start a cluster (`minikube start`), pass --kubeconfig, or train here with --local.",
@@ -104,6 +107,8 @@ def find_context(kubeconfig: str | None, name: str | None) -> Context:
         raise context.error(f"there is no cluster named {context.get('cluster')!r}")
     nobody = Entry("the empty user", context.file, {})
     namespace = context.get("namespace") or (pod_namespace() if is_in_pod() else "default")
+    if not re.fullmatch(DNS_LABEL, namespace):
+        raise context.error(f"{namespace!r} cannot be the name of a namespace")
     user = users.get(context.get("user"), nobody)
     return Context(name, clusters[context.get("cluster")], user, namespace)
 
@@ -139,7 +144,7 @@ def read_file(path: Path) -> Entry:
     except ValueError:
         try:
             values = next(yaml.load_all(content, Loader), None)
-        except (yaml.YAMLError, ValueError) as error:
+        except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
             # The error's own text quotes the line, which may hold a token.
             mark = getattr(error, "problem_mark", None)
             place = f" (line {mark.line + 1})" if mark else ""

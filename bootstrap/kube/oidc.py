@@ -8,11 +8,11 @@ import time
 from urllib.parse import quote_plus, urlencode
 
 import urllib3
-import yaml
 
 from bootstrap.kube.errors import LoginFailed
 from bootstrap.kube.kubeconfig import Entry, named, read_file
-from bootstrap.kube.transport import make_pool, proxy_for, trusting
+from bootstrap.kube.transport import basic, make_pool, proxy_for, trusting
+from bootstrap.plan.manifests import to_yaml
 from bootstrap.plan.names import Json
 
 SPARE_SECONDS = 10
@@ -52,7 +52,7 @@ def renewed(user: Entry) -> Json:
         draft = target.with_name(f"{target.name}.new")
         try:
             draft.touch(0o600)
-            draft.write_text(yaml.safe_dump(file.values, sort_keys=False))
+            draft.write_text(to_yaml([file.values]))
             draft.replace(target)
         except OSError as error:
             raise user.error(f"its new token cannot be saved ({error.strerror})") from None
@@ -61,11 +61,11 @@ def renewed(user: Entry) -> Json:
 
 def refresh(config: Entry) -> Json:
     tls, issuer = trusting(config, "idp-certificate-authority"), config.get("idp-issuer-url")
-    client = ":".join(quote_plus(config.get(key)) for key in ("client-id", "client-secret"))
     form = {"grant_type": "refresh_token", "refresh_token": config.get("refresh-token")}
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     if config.get("client-secret"):
-        headers |= urllib3.make_headers(basic_auth=client)
+        client = (quote_plus(config.get(key)) for key in ("client-id", "client-secret"))
+        headers["Authorization"] = basic(*client)
     else:
         form["client_id"] = config.get("client-id")
     try:

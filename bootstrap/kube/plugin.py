@@ -21,6 +21,7 @@ from bootstrap.plan.names import Json
 
 GROUP = "client.authentication.k8s.io"
 RUN_SECONDS = 300  # a person may have to log in with a browser
+EXPLAINED_AFTER = 3
 PAUSE_SECONDS = 2  # between two runs, when the first did not help
 
 
@@ -80,6 +81,11 @@ class Plugin:
         reading, writing = os.pipe()
         relay = threading.Thread(target=self._relay, args=(reading,), daemon=True)
         relay.start()
+        waiting = threading.Timer(
+            EXPLAINED_AFTER, show, [f"Waiting for the login by {self._name}.\n"]
+        )
+        waiting.daemon = True
+        waiting.start()
         try:
             done = subprocess.run(
                 argv,
@@ -94,6 +100,7 @@ class Plugin:
         except (OSError, ValueError) as error:
             raise self._failure(f"cannot start ({getattr(error, 'strerror', error)})") from None
         finally:
+            waiting.cancel()
             os.close(writing)
             relay.join(1)  # a browser that it has opened may keep the pipe
         if done.returncode:
@@ -106,7 +113,8 @@ class Plugin:
         found = shutil.which(self._config.file.parent / self._name if is_path else self._name)
         if not found:
             raise LoginFailed(
-                f"The kubeconfig's credential plugin {self._name} is not installed.",
+                f"The kubeconfig's credential plugin {self._name} is not installed, "
+                "or is not executable.",
                 self._config.get("installHint").strip() or "Install it, and put it on your PATH.",
             )
         return str(found)
@@ -129,11 +137,10 @@ class Plugin:
         self._words = ""
         with open(pipe, "rb", buffering=0) as stream:
             while data := stream.read(2**16):
-                text = printable(data.decode(errors="replace"))
+                text = data.decode(errors="replace")
                 self._words = (self._words + text)[-(2**16) :]
                 if not shown.startswith(self._words):
-                    with contextlib.suppress(OSError):
-                        print(text, end="", file=sys.stderr, flush=True)
+                    show(text)
 
     def _parse(self, output: bytes) -> Grant:
         """The output holds the credential, so no error quotes it."""
@@ -155,6 +162,11 @@ class Plugin:
             f"The kubeconfig's credential plugin {self._name} {what}.",
             "Log in again, and check that `kubectl get pods` works.",
         )
+
+
+def show(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(printable(text), end="", file=sys.stderr, flush=True)
 
 
 def expiry(timestamp: str | None) -> float:

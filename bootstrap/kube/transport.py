@@ -1,5 +1,6 @@
 """The way to a server, as kubectl takes it: through which proxy, and trusting whom."""
 
+import base64
 import contextlib
 import ipaddress
 import os
@@ -48,7 +49,8 @@ def proxy_for(url: str, proxy_url: str = "") -> SplitResult | None:
             return proxy
     raise ClusterError(  # it may hold a password, so it is not shown
         f"The proxy in {source} is not supported.",
-        "Give an http:// or socks5:// address. A proxy at an https:// address cannot be used.",
+        "Give an http:// or socks5:// address, not https://. In its password, write a character "
+        "such as # or / with its code, as %23 or %2F.",
     )
 
 
@@ -58,7 +60,11 @@ def variable(name: str) -> str:
 
 def address(url: SplitResult) -> str:
     """Host and port, without a password. Raises ValueError if either is wrong."""
-    if not url.hostname or re.search(r"[\s\x00-\x1f]", url.hostname) or "@" in url.path:
+    if (
+        not url.hostname
+        or re.search(r"[\s\x00-\x1f]", url.hostname)
+        or "@" in url.path + url.query + url.fragment
+    ):
         raise ValueError
     host = f"[{url.hostname}]" if ":" in url.hostname else url.hostname
     return f"{host}:{url.port or PORTS[url.scheme]}"
@@ -91,6 +97,10 @@ def is_direct(target: SplitResult, no_proxy: str) -> bool:
     return is_loopback(host)
 
 
+def basic(name: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{name}:{password}".encode(errors="replace")).decode()
+
+
 def make_pool(
     proxy: SplitResult | None, tls: ssl.SSLContext, server_name: str | None = None
 ) -> urllib3.PoolManager:
@@ -100,7 +110,7 @@ def make_pool(
         return urllib3.PoolManager(**options)  # type: ignore[arg-type]
     name, password = unquote(proxy.username or ""), unquote(proxy.password or "")
     if proxy.scheme == "http":
-        login = urllib3.make_headers(proxy_basic_auth=f"{name}:{password}" if name else None)
+        login = {"Proxy-Authorization": basic(name, password)} if name else {}
         return urllib3.ProxyManager(f"http://{address(proxy)}", proxy_headers=login, **options)  # type: ignore[arg-type]
     from urllib3.contrib.socks import SOCKSProxyManager
 

@@ -30,7 +30,8 @@ HINTS = {
     r"No module named": "Add a package with --requirements FILE, or your modules with --code DIR.",
     r"TRAIN_DIR is not writable|Permission denied|Read-only file system": (
         "Tasks run as user 1000 by default, and some volumes (hostPath, NFS) ignore fsGroup. Make "
-        "the folder writable (chmod 777), name its owner with --run-as-user, or pass --run-as-root."
+        "the folder writable for that user (chown 1000, or chmod 777), name its owner with "
+        "--run-as-user, or pass --run-as-root."
     ),
     r"(?s)NotFoundError.*(_temp|\.tempstate|model\.ckpt|save\w*/(Save|Restore|MergeV2))"
     r"|Unsuccessful TensorSliceReader": SHARED_FOLDER,

@@ -19,6 +19,8 @@ from bootstrap.run.observer import Observer
 from bootstrap.run.reconcile import reconcile
 from bootstrap.run.state import Action, Report
 
+RUN_STAYS = "The run stays in its pods. Continue with `bootstrap attach`."
+
 
 class Clock(Protocol):
     """The `time` module, or the simulation's virtual time."""
@@ -143,5 +145,4 @@ class Controller:
             return
         if not status.attempt:
             raise error
-        remedy = "The run stays in its pods. Continue with `bootstrap attach`."
-        raise Unreachable(error.message, f"{error.remedy} {remedy}".strip()) from None
+        raise Unreachable(error.message, f"{error.remedy} {RUN_STAYS}".strip()) from None

@@ -9,12 +9,12 @@ from bootstrap.errors import BootstrapError, ClusterError, Terminated
 from bootstrap.event_queue import raise_listener_failure
 from bootstrap.events import Phase
 from bootstrap.hosts.protocol import HostLost
-from bootstrap.kube.errors import Unreachable
+from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.actions import Actions
 from bootstrap.run.announcer import Announcer
-from bootstrap.run.controller import Controller
+from bootstrap.run.controller import RUN_STAYS, Controller
 from bootstrap.run.lease import Superseded
 from bootstrap.run.observer import Observer
 from bootstrap.run.streams import PodStreams
@@ -73,6 +73,10 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
             raise Interrupted(loop(may_detach=False)) from None
     except (Superseded, Unreachable):
         may_release = False
+        raise
+    except Refused as refusal:
+        if lease.stored_status.attempt and not lease.stored_status.record.collected:
+            refusal.remedy += f" {RUN_STAYS}"
         raise
     finally:
         controller.close()

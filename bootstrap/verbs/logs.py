@@ -5,9 +5,10 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from bootstrap.errors import InputError
+from bootstrap.errors import ClusterError, InputError
 from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice
+from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.settings import Settings
@@ -35,7 +36,8 @@ def logs(
 
 
 def stored_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | None) -> None:
-    for pod in (each for each in run.status.pods if task in (None, each.task)):
+    pods, failed = [each for each in run.status.pods if task in (None, each.task)], 0
+    for pod in pods:
         try:
             tell(parser, pod.task, Runner(remote.api, pod.name).log(run.status.record.id))
         except StreamBroken as broken:
@@ -43,6 +45,9 @@ def stored_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | N
             if copy.exists():
                 text += f" A copy of its log is in {copy}."
             remote.on_event(Notice(text))
+            failed += 1
+    if failed == len(pods) and {pod.name for pod in pods} & {pod.name for pod in remote.pods()}:
+        raise ClusterError("No log could be read, because no pod answers.", EXEC_REMEDY)
 
 
 def follow_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | None) -> None:

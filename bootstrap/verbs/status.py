@@ -65,7 +65,7 @@ def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Reco
         remote.hosts(run) as hosts,
         contextlib.closing(Watcher(hosts, LogParser(ignore), run, shown=())) as watcher,
     ):
-        observation = watcher.hear_all(current)
+        observation = watcher.hear_all(current, remote.store.read)
         record = watcher.predict(current, observation)
     if record.is_live or run.status.phase != "running":
         return record

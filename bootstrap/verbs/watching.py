@@ -1,7 +1,7 @@
 """Follows a run without the lease, through all of its attempts, and changes nothing."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from bootstrap import timeouts
@@ -47,9 +47,16 @@ class Watcher:
             self._announcer.show(status, observation)
         return observation
 
-    def hear_all(self, status: RunStatus) -> Observation:
-        """Wait until each task has reported, or counts as silent."""
+    def hear_all(self, status: RunStatus, check: Callable[[], object]) -> Observation:
+        """Wait until each task has reported, or counts as silent.
+
+        None does while the API server is away, so `check` must raise then.
+        """
+        checked_at = time.monotonic()
         while not (observation := self.look(status, timeouts.SILENCE)).is_complete:
+            if time.monotonic() - checked_at > timeouts.OFFLINE:
+                check()
+                checked_at = time.monotonic()
             self._streams.pause(0.05)
         return observation
 

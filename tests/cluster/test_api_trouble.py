@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.command import eventually
 from harness.proxy import EXPIRED_WATCH, TOO_MANY
 from support import write
-from support.counting import assert_undisturbed, begin, python_job
+from support.counting import assert_undisturbed, begin, counter, python_job
 from support.logins import in_seconds, plugin
 from support.servers import Serving, Tunnel
 
@@ -62,6 +62,19 @@ def test_a_token_that_is_replaced_during_the_run_is_read_again(space):
     space.admin("delete", "secret", "login")
     eventually(lambda: space.start("status", "--kubeconfig", old).process.wait() == 3)
     assert_undisturbed(space, run)
+
+
+def test_status_does_not_wait_for_ever_when_the_api_server_goes_while_it_asks(space, proxy):
+    space.run(*counter("--detach"))
+
+    def go_away_at_the_first_exec(request):
+        if "/exec" in request:
+            proxy.intercept = lambda request: b""
+            return b""
+        return None
+
+    proxy.intercept = go_away_at_the_first_exec
+    assert "The API server does not answer" in space.run("status", code=3).text
 
 
 def edit_kubeconfig(space, kind, source=None, **changes):

@@ -2,7 +2,7 @@
 
 import time
 
-from harness.proxy import NO_AGENT
+from harness.proxy import NO_AGENT, reply
 from support.counting import assert_undisturbed, begin, counter, python_job
 
 
@@ -18,11 +18,15 @@ def test_a_tunnel_that_fails_for_25_s_costs_no_pod_at_the_start_or_later(space, 
     proxy.intercept = lambda request: None
     run.expect("global step")
 
-    proxy.intercept = refusing("")
+    proxy.intercept = refusing("runner.sh")  # a short exec works, and that must not mislead
     proxy.cut_connections()
     began = time.monotonic()
     run.expect("No pod answers.*No agent available. Waiting", began)
     assert "No agent available" in space.run("status", code=3).text
+    proxy.intercept = lambda request: (
+        reply(403, {"message": "closed"}) if "/exec" in request else None
+    )
+    assert "no pod answers" in space.run("logs", code=3).text
     time.sleep(max(0, began + 25 - time.monotonic()))
     proxy.intercept = lambda request: None
     assert_undisturbed(space, run)

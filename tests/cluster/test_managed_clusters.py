@@ -48,7 +48,7 @@ def tfjob(**pod):
 
 def test_a_cluster_that_assigns_user_ids_names_the_flag_and_the_flag_works(space):
     words = "unable to validate against any security context constraint"
-    job = python_job("--command", "id -u", "--image", image("nonroot"))
+    job = python_job("--command", "id -u", "--no-host-flags", "--image", image("nonroot"))
     with policy(space, "pods", "!has(object.spec.securityContext.runAsUser)", words):
         assert "--run-as-user auto" in space.run(*job, code=3).json["error"]["remedy"]
         assert space.run(*job, "--run-as-user", "auto").find(r"\] 1000650000$")

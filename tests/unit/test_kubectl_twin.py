@@ -121,6 +121,11 @@ def one_damaged_file(w):
     w.config(), write("second", "token: SECRET: x")
 
 
+@case("refused not valid YAML")
+def a_token_with_a_wrong_tag(w):
+    write("config", w.config().read_text().replace("SECRET", "!!bool SECRET"))
+
+
 @case("refused has the user one twice")
 def a_name_twice(w):
     w.config(top={"users": w.document()["users"] * 2})
@@ -171,6 +176,9 @@ IMPERSONATED = (
 )
 row("a namespace", f"a team {TOKEN}", {"context": {"namespace": "team"}})
 row("a namespace that is a number", "refused must be text", {"context": {"namespace": 7}})
+row("a namespace that is a path", "refused cannot be", {"context": {"namespace": "a/../b"}})
+row("a list with a typing error", "refused no kubeconfig at", {}, kubeconfig="absent:config")
+row("a server name that is none", "refused not a host name", {"cluster": {"tls-server-name": ".b"}})
 row("an absent context", "refused no context two", {}, context="two")
 row("an absent file", "refused no kubeconfig at", {}, kubeconfig="absent")
 row("an absent token file", "refused `tokenFile` cannot", {"user": {"tokenFile": "SECRET"}})
@@ -259,7 +267,11 @@ def through(url, host="127.0.0.1"):
 
 REMOTE = through("", "0.0.0.0")
 row("proxy-url", f"{USUAL} via http @127.0.0.1", through("http://PROXY"), NO_PROXY="*")
-row("a proxy's password", f"{USUAL} via http a:S@ T@127.0.0.1", through("http://a:S%40%20T@PROXY"))
+row(
+    "a proxy's password",
+    f"{USUAL} via http a:@ €@127.0.0.1",
+    through("http://a:%40%20%E2%82%AC@PROXY"),
+)
 row("a wrong proxy password", "refused 407", through("http://a:SECRET-wrong@PROXY"))
 row(
     "socks",

@@ -125,6 +125,29 @@ def test_a_switch_to_another_cluster_sends_its_token_nowhere(world, clock, name)
     assert "for-b" not in str(world.a.seen) and world.b.seen == []
 
 
+def test_a_new_login_brings_its_own_impersonation(world, clock):
+    world.config()
+    api, world.a.answer = connect(), only_for("admin")
+    world.config(user={"token": "admin", "as": "student"})
+    assert who(api, world.a) == "authorization: Bearer admin impersonate-user: student"
+
+
+def test_an_error_page_that_repeats_the_request_shows_no_token(world):
+    world.config()
+    world.a.answer = lambda request: (400, f"Bad request: {request.headers['Authorization']}", {})
+    for words in ["status"], ["--traceback", "doctor"]:
+        said = run(*words, code=3).text
+        assert "Bad request" in said and "SECRET" not in said
+
+
+def test_a_slow_plugin_is_named(world, monkeypatch, capfd):
+    monkeypatch.setattr(plugin_module, "EXPLAINED_AFTER", 0)
+    world.config(user={"exec": plugin(token="t") | {"command": "sleep", "args": ["1"]}})
+    with pytest.raises(ClusterError, match="did not print"):
+        connect()
+    assert "Waiting for the login by sleep" in capfd.readouterr().err
+
+
 def test_a_relay_on_loopback_gets_the_login_only_if_it_needs_one(world, clock):
     world.config(cluster={"server": world.plain.url})
     api = connect()
@@ -157,10 +180,12 @@ def test_an_oidc_token_is_renewed_and_saved_for_kubectl(world):
     with pytest.raises(ClusterError, match="CERTIFICATE_VERIFY_FAILED"):
         connect()
     config["idp-certificate-authority-data"] = world.data("ca.crt")
-    world.config(user=user)
+    write("config", json.dumps(world.document(user=user, context={"namespace": "0189"})))
     assert who(connect(), world.a) == f"authorization: Bearer {new}"
     config |= {"id-token": new, "refresh-token": "twice"}
-    assert yaml.safe_load(Path("config").read_text()) == world.document(user=user)
+    saved = Path("config").read_text()
+    assert yaml.safe_load(saved) == world.document(user=user, context={"namespace": "0189"})
+    assert 'namespace: "0189"' in saved  # without the quotes, kubectl would read a number
     assert len(world.b.seen) == 2
 
 

@@ -33,9 +33,17 @@ def shell(task: str, words: tuple[str, ...], **flags: Any) -> int:
             words,
             stdout=sys.stdout.buffer,
             stderr=sys.stderr.buffer,
-            read_input=lambda: os.read(0, 2**16),
+            read_input=read_input,
             terminal_size=shutil.get_terminal_size if is_interactive else None,
         )
+
+
+def read_input() -> bytes:
+    """Nothing, where standard input is closed or, as under nohup, cannot be read."""
+    try:
+        return os.read(0, 2**16) if sys.stdin else b""
+    except OSError:
+        return b""
 
 
 @contextlib.contextmanager

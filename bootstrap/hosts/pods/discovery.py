@@ -47,8 +47,8 @@ class Discovery:
         # The watch may show a deleted pod for a moment longer, and an evicted one for ever.
         self._is_outdated = is_outdated
         self._discarded = {uid for uid, raw in watch.pods().items() if Pod(raw).is_leaving}
-        self._before_failure: dict[str, set[str]] = {}
-        """For each role, the pods that existed when its first one failed."""
+        self._before_failure: dict[tuple[str, str], set[str]] = {}
+        """For each role and kind of failure, the pods that existed when it first happened."""
         self._stopwatch = Stopwatch()
         self._readying: dict[tuple[str, int], Future[str]] = {}
         self._pool = DaemonPool()
@@ -65,6 +65,7 @@ class Discovery:
                 if len(ready_pods) == len(pods) and self._is_complete(pods):
                     return pods
                 self._note_evictions(ours)
+                self._clear_ended(everyone)
                 self._clear_dead_nodes(everyone)
                 self._waiting.judge(pods, everyone, self._route.outage)
                 self._watch.changed.wait(0.25)
@@ -93,7 +94,7 @@ class Discovery:
             return True
         if not self._has_changed(pod):
             remedy = f"Try `kubectl exec {pod.name} -- sh`, and check the node {pod.node}."
-            self._give_up(pod, f"does not answer ({cause})", remedy)
+            self._give_up(pod, "does not answer", cause, remedy)
             self._dead_nodes.add(pod.node)
             self._api.delete("Pod", pod.name, gracePeriodSeconds=0)
         return False
@@ -118,16 +119,26 @@ class Discovery:
             if pod.is_leaving and not pod.is_deleted:
                 words = pod.status.get("message", "").strip()
                 remedy = f"`kubectl describe node {pod.node}` may show more."
-                what = f"has ended ({pod.status.get('reason', 'no reason is given')}: {words})"
-                self._give_up(pod, what, MORE_STORAGE if is_over_storage_limit(words) else remedy)
+                if is_over_storage_limit(words):
+                    remedy = MORE_STORAGE
+                self._give_up(pod, "has ended", words or "no reason is given", remedy)
 
-    def _give_up(self, pod: Pod, what: str, remedy: str) -> None:
-        """Let a pod be replaced, unless it is itself the replacement of one that failed."""
-        message = f"The pod {pod.name} on {pod.node} {what}"
-        if pod.uid not in self._before_failure.setdefault(pod.role, set(self._watch.pods())):
+    def _give_up(self, pod: Pod, what: str, cause: str, remedy: str) -> None:
+        """Let a pod be replaced, unless it is itself the replacement of one that failed so."""
+        message = f"The pod {pod.name} on {pod.node} {what} ({cause})"
+        earlier = self._before_failure.setdefault((pod.role, what), set(self._watch.pods()))
+        if pod.uid not in earlier:
             raise ClusterError(f"{message}, and the pod that it replaced had failed too.", remedy)
         self._discarded.add(pod.uid)
         self._on_event(Notice(f"{message}. Replacing it."))
+
+    def _clear_ended(self, pods: list[Pod]) -> None:
+        """An evicted pod stays, and keeps its Deployment from making pods of a new template."""
+        for pod in pods:
+            spec = self._layout.get(pod.role)
+            is_old = spec and spec.template_hash != pod.template_hash
+            if is_old and pod.is_leaving and not pod.is_deleted:
+                self._api.delete("Pod", pod.name)
 
     def _clear_dead_nodes(self, pods: list[Pod]) -> None:
         """The scheduler uses a dead node for most of a minute, and it confirms no delete."""

@@ -18,7 +18,7 @@ def failure_of(
         return container_failure(task_pod, pod, seconds_since)
     disruption = pod.condition("DisruptionTarget") if pod else {}
     words = (pod.status.get("message") if pod else None) or disruption.get("message")
-    cause = f"its pod {task_pod.name} was " + (f"evicted ({words})" if words else "deleted")
+    cause = f"its pod {task_pod.name} was " + (f"evicted ({words.strip()})" if words else "deleted")
     if is_over_storage_limit(words or ""):
         return Failure(cause, is_out_of_storage=True)
     # Kubernetes removes the pods of a dead node minutes after they stopped.

@@ -79,14 +79,17 @@ class PodHosts:
     ) -> Generator[bytes | ProcessStatus, None, None]:
         tasks = sum(role.replicas for role in self._spec.layout.values())
         pause = min(1.0, max(0.1, tasks / 50))  # each look costs the node two processes
-        is_doubtful = True
+        failure = f"The pod {pod.name} sent nothing"
         try:
             for item in self._runner(pod.name).follow(self._run, attempt, stage, offset, pause):
-                is_doubtful = False
+                failure = ""
+                self._route.note_stream(pod.name)
                 yield item
         except StreamBroken as broken:
-            is_doubtful |= broken.is_silence
-        if is_doubtful and not self.failure(pod):
+            if failure or broken.is_silence:  # else it was only cut, after it had worked
+                failure = broken.message
+        if failure and not self.failure(pod):
+            self._route.note_stream(pod.name, failure)
             with contextlib.suppress(Cancelled):
                 self._route.check()
 

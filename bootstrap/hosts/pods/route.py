@@ -35,6 +35,7 @@ class ExecRoute:
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._checked_at, self._mended_at = -math.inf, 0.0
         self._failing: tuple[float, str] | None = None
+        self._broken_streams: dict[str, tuple[float, str]] = {}
 
     @property
     def troubled_at(self) -> float:
@@ -59,6 +60,13 @@ class ExecRoute:
                 threading.Thread(target=self._await_end, args=self._failing, daemon=True).start()
             self._checked_at = time.monotonic()
 
+    def note_stream(self, pod: str, failure: str = "") -> None:
+        """A pod whose log stream keeps failing does not answer, even if a short exec works."""
+        if failure:
+            self._broken_streams[pod] = (time.monotonic(), failure)
+        else:
+            self._broken_streams.pop(pod, None)
+
     def close(self) -> None:
         self._closed.set()
 
@@ -81,13 +89,18 @@ class ExecRoute:
             if pod.role in ROLES and pod.is_running and not pod.has_lost_node:
                 by_node.setdefault(pod.node, []).append(pod)
         in_turn = itertools.chain(*itertools.zip_longest(*by_node.values()))
-        return [pod for pod in in_turn if pod][:MAX_PROBED]
+        return [pod for pod in in_turn if pod]
 
     def _probe(self, pods: list[Pod]) -> str:
         """Why none of them answers. Empty if one does."""
-        pool, words = DaemonPool(), ""
-        runners = [Runner(self._api, pod.name, self._silence / 3) for pod in pods]
-        for future in as_completed([pool.submit(Runner.ping, runner) for runner in runners]):
+        pool, runners, words = DaemonPool(), [], ""
+        for pod in pods:
+            broke_at, failure = self._broken_streams.get(pod.name, (-math.inf, ""))
+            if time.monotonic() - broke_at < self._silence:
+                words = failure
+            else:
+                runners.append(Runner(self._api, pod.name, self._silence / 3))
+        for future in as_completed([pool.submit(Runner.ping, r) for r in runners[:MAX_PROBED]]):
             if not (error := future.exception()):
                 return ""
             words = getattr(error, "message", str(error))

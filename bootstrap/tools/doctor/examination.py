@@ -101,9 +101,9 @@ class Examination:
             yield (check := outcome(name, examine))
             if check.result == "failed":
                 return  # every other check would only repeat it
-        yield outcome("names", self._names)
+        yield (names := outcome("names", self._names))
         yield (admission := outcome("admission", self._admission))
-        if admission.result != "failed":
+        if "failed" not in (names.result, admission.result):
             yield outcome("objects", self._objects)
         yield outcome("quota", self._quota)
         yield outcome("claims and secrets", self._references)
@@ -134,7 +134,7 @@ class Examination:
                 f"Check that the namespace {self._api.namespace} exists and is yours (-n), "
                 "or ask for the `edit` role in it.",
             )
-        return "all that `up` and `down` use"
+        return "all that every `up` and `down` needs"
 
     def _is_allowed(self, right: tuple[str, str]) -> bool:
         attributes = dict(
@@ -174,13 +174,14 @@ class Examination:
 
     def _objects(self) -> str:
         store = header("v1", "ConfigMap", store_name(self._name), labels(self._name))
-        wanted = [store, *manifests(self.plan.cluster)]
+        wanted = manifests(self.plan.cluster)
         try:
-            objects.check_names_are_free(self._api, self._name, wanted)
-        except ClusterError:
-            raise Unseen("their names are taken") from None
-        apply_all(self._api, self._name, wanted, dryRun="All")
-        return f"a dry run accepts all {len(wanted)}"
+            if not self._api.get("ConfigMap", store_name(self._name)):
+                self._api.create(store, dryRun="All")
+            apply_all(self._api, self._name, wanted, dryRun="All")
+        except Refused as refusal:  # `up` makes the same calls, so here a missing right counts
+            raise ClusterError(refusal.message, refusal.remedy) from None
+        return f"a dry run accepts all {len(wanted) + 1}"
 
     def _exec(self) -> str:
         everyone = map(Pod, self._api.find("Pod", f"{MANAGED_BY}=bootstrap"))
@@ -192,7 +193,8 @@ class Examination:
         except StreamBroken as broken:
             if f'"{NO_POD}" not found' in broken.message:
                 raise Unseen("only a pod shows if exec works: `up --no-run` tries it") from None
-            raise ClusterError(broken.message, EXEC_REMEDY) from None
+            words = broken.message.replace(f"the pod {NO_POD}", "pods")
+            raise ClusterError(words, EXEC_REMEDY) from None
         return "it works on each node that has one of our pods"
 
     def _quota(self) -> str:
