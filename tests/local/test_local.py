@@ -22,6 +22,7 @@ def test_a_killed_task_is_restarted_and_none_outlives_the_command():
     eventually(lambda: not Path("/proc", pid, "exe").exists())
 
 
+@pytest.mark.tensorflow
 def test_by_hand_a_late_worker_still_takes_part():
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
@@ -43,6 +44,7 @@ def test_by_hand_a_late_worker_still_takes_part():
             each.kill()
 
 
+@pytest.mark.tensorflow
 def test_the_speed_ups_keep_the_mathematics():
     compared = Command(
         [sys.executable, TRAINERS / "compare_optimizers.py"], Path.cwd(), {}
@@ -54,6 +56,7 @@ def test_the_speed_ups_keep_the_mathematics():
     }
 
 
+@pytest.mark.tensorflow
 def test_workers_that_update_at_once_do_not_throw_a_weight_out():
     raced = Command([sys.executable, TRAINERS / "race_workers.py"], Path.cwd(), {}).finish()
     assert 0.01 < float(raced.stdout) < 1  # 0.04 is usual, and 100,000 without a lock
