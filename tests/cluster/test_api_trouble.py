@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from harness.command import eventually
-from harness.proxy import EXPIRED_WATCH, TOO_MANY
+from harness.proxy import EXPIRED_WATCH, TOO_MANY, reply
 from support import write
 from support.counting import assert_undisturbed, begin, counter, python_job
 from support.logins import in_seconds, plugin
@@ -75,6 +75,15 @@ def test_status_does_not_wait_for_ever_when_the_api_server_goes_while_it_asks(sp
 
     proxy.intercept = go_away_at_the_first_exec
     assert "The API server does not answer" in space.run("status", code=3).text
+
+
+def test_a_wait_for_a_webhook_is_explained(space, proxy):
+    failure = reply(500, {"message": "failed calling webhook"})
+    proxy.intercept = lambda request: failure if re.match("PATCH.*/deployments/", request) else None
+    run = space.start(*python_job("--command", "true"))
+    run.expect("failed calling webhook. Trying again")
+    proxy.intercept = lambda request: None
+    run.finish()
 
 
 def edit_kubeconfig(space, kind, source=None, **changes):

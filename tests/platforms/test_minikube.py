@@ -56,6 +56,8 @@ def test_the_quickstart_trains_and_the_model_is_packaged(student):
     assert "minikube could not build the image" in failed and "lab.invalid" in failed
     assert names() == [tag]
 
+    assert "minikube image load" in in_box(*package, "--base", image, "--builder=docker").text
+
     in_box("minikube", "stop")
     said = in_box(".venv/bin/bootstrap", "status", code=3).text
     assert "minikube start" in said

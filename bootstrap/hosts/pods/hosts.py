@@ -24,7 +24,7 @@ from bootstrap.hosts.pods.runner import Runner
 from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
 from bootstrap.hosts.pods.upload import borrow, upload
 from bootstrap.hosts.protocol import Failure, HostLost, ProcessStatus, SavedCheckpoint, TaskPod
-from bootstrap.kube.api import Api
+from bootstrap.kube.api import BRIEF_RETRY_TIMEOUT, Api
 from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
@@ -99,7 +99,12 @@ class PodHosts:
     def deploy(self) -> None:
         self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
         self._on_event(self._by_hand.apply())
-        found = apply_all(self._api, self._name, self._spec.manifests)
+        try:
+            brief = self._api.with_retry_timeout(BRIEF_RETRY_TIMEOUT)
+            found = apply_all(brief, self._name, self._spec.manifests)
+        except Unreachable as error:
+            self._on_event(Notice(f"{error.message.rstrip('.')}. Trying again."))
+            found = apply_all(self._api, self._name, self._spec.manifests)
         objects.delete_roles(self._api, found, kept=self._spec.layout)
 
     def provision(
