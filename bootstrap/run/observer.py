@@ -57,7 +57,7 @@ class Observer:
         if (news := (troubles, status.stop_requested)) != self._news:
             self._news_at = now if self._news else 0
             self._news = news
-        max_age = now - max(self._news_at, online_from - timeouts.OFFLINE)
+        max_age = now - max(self._news_at, since - timeouts.OFFLINE)
         return Observation(
             tasks,
             is_complete=all(is_accounted_for(each, max_age) for each in tasks),

@@ -100,6 +100,16 @@ def test_an_outage_of_exec_restarts_nothing_and_has_a_limit():
     assert story.wait(610).phase == "running" and not story.supervisors[0].is_alive
 
 
+def test_a_deadline_in_an_outage_of_exec_does_not_fail_a_run_that_has_succeeded():
+    story = Story(steps=10, deadline=40)
+    story.until("running")
+    story.wait(4)
+    story.cluster.exec_back_at = story.cluster.now + 60
+    story.wait(70)
+    story.attach()
+    assert story.until("done").record.state == "succeeded"
+
+
 def test_a_supervisor_that_dies_after_deciding_to_restart_leaves_the_ports_fenced():
     story = Story()
     story.until("running")
