@@ -90,14 +90,23 @@ class Launcher:
         if program.kind == "server":
             return [PYTHON, f"{self.folders.helpers}/server.py"]
         if program.kind == "script":
-            script = f"{self.folders.code}/{program.command[0]}"
-            return ["sh" if script.endswith(".sh") else PYTHON, script]
+            return [*self._interpreter(program), f"{self.folders.code}/{program.command[0]}"]
         return expand(program.command, facts)
+
+    def _interpreter(self, program: Program) -> list[str]:
+        if not program.interpreter:
+            return [PYTHON if program.is_python_script else "sh"]
+        named, *options = program.interpreter
+        if named == "python":
+            return [PYTHON, *options]
+        # With no fallback that could read the script, the error names the missing program.
+        fallback = PYTHON if program.is_python_script else "sh" if named.endswith("sh") else named
+        return ["sh", f"{self.folders.helpers}/interpret.sh", fallback, named, *options]
 
     def _launch(self, task: str, argv: list[str]) -> Launch:
         folders = self.folders
         peers = {each.rpartition(":")[0].strip("[]"): None for each in self.addresses.values()}
-        env = {"no_grpc_proxy": ",".join(peers), **self.env}
+        env = {"no_grpc_proxy": ",".join(peers), **without_grpc_proxies(self.env)}
         env |= {"DATA_DIR": folders.data, "TRAIN_DIR": folders.train}
         search_first = {}
         if self.job.requirements:
@@ -128,6 +137,16 @@ class Launcher:
         cluster = {role: self._hosts(role) for role in self.job.programs if role != "evaluator"}
         own = {"type": role_of(task), "index": index_of(task)}
         return json.dumps({"cluster": cluster, "task": own, "environment": "cloud"})
+
+
+def without_grpc_proxies(variables: Mapping[str, str]) -> dict[str, str]:
+    """What pod/proxy.sh does for a container's own variables."""
+    env = dict(variables)
+    env.pop("grpc_proxy", None)
+    for name in "http_proxy", "https_proxy":
+        if name in env:
+            env[name.upper()] = env.pop(name)
+    return env
 
 
 def expand(words: Sequence[str], facts: Mapping[str, str]) -> list[str]:

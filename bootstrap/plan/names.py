@@ -12,6 +12,7 @@ CONTAINER = "tensorflow"
 PORT = 2222
 WORK_DIR = "/bootstrap"
 TASK_MARK = "TASK_OF_BOOTSTRAP"
+SHELL_SUFFIXES = (".sh", ".bash")
 PLACEHOLDER = r"\{(ps_hosts|worker_hosts|job_name|task_index|data_dir|train_dir|num_gpus)\}"
 
 MANAGED_BY = "app.kubernetes.io/managed-by"

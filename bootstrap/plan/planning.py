@@ -12,12 +12,14 @@ from bootstrap.events import Listener, Notice
 from bootstrap.plan.apps import tensorboard_app, warn_if_exposed
 from bootstrap.plan.draft import Draft, RoleDraft, flag_draft
 from bootstrap.plan.names import ROLES, TRAINING_ROLES
+from bootstrap.plan.payload.scripts import interpreter_of, source_of
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.conflicts import in_project, is_on_volume
 from bootstrap.plan.specs import Cluster, Job, Program, Role, Success
 from bootstrap.plan.templates import blank_template, gpus_of, main_container, pod_template
 
 OUTSIDE_REQUIREMENTS = "bootstrap-requirements.txt"
+USUAL_PYTHON, ANY_PYTHON = r"(/usr(/local)?/bin/|/bin/)?python3?", r".*python[\d.]*(\.exe)?"
 SHELL_OPERATORS = {"&&", "||", "|", ">", ">>", "<", "2>&1"}
 
 
@@ -137,7 +139,12 @@ def program(name: str, role: RoleDraft, settings: Settings) -> Program:
         base = replace(base, args=args)
     if settings.script:
         script = project_name(settings, settings.script)
-        return replace(base, kind="script", command=as_typed([script]))
+        return replace(
+            base,
+            kind="script",
+            command=as_typed([script]),
+            interpreter=as_typed(interpreter(settings)),
+        )
     if settings.command:
         return replace(base, kind="command", command=as_typed(shlex.split(settings.command)))
     if role.command or role.args_are_command:
@@ -148,6 +155,17 @@ def program(name: str, role: RoleDraft, settings: Settings) -> Program:
         "which cannot be seen from outside.",
         "Give it with --command 'python train.py'. `docker inspect IMAGE` shows it.",
     )
+
+
+def interpreter(settings: Settings) -> list[str]:
+    words = interpreter_of(script_source(settings))
+    if words and re.fullmatch(ANY_PYTHON if settings.local else USUAL_PYTHON, words[0]):
+        return ["python", *words[1:]]
+    return words
+
+
+def script_source(settings: Settings) -> bytes:
+    return source_of(in_project(settings, settings.script)) if settings.script else b""
 
 
 def doubts(plan: Plan) -> list[str]:
@@ -218,8 +236,9 @@ def digest(path: Path) -> str:
 
 
 def imports_tensorflow(settings: Settings) -> bool:
-    source = in_project(settings, settings.script).read_bytes() if settings.script else b""
-    return bool(re.search(rb"(?m)^(import|from) +tensorflow\b", source))
+    if interpreter(settings)[:1] not in ([], ["python"]):
+        return False  # only the usual Python is examined
+    return bool(re.search(rb"(?m)^(import|from) +tensorflow\b", script_source(settings)))
 
 
 def total_steps(programs: dict[str, Program], is_bundled: bool) -> int | None:

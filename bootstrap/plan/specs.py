@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bootstrap import timeouts
-from bootstrap.plan.names import PORT, TRAINING_ROLES, Json
+from bootstrap.plan.names import PORT, SHELL_SUFFIXES, TRAINING_ROLES, Json
 
 Kind = Literal["bundled", "script", "command", "server"]
 Retry = Literal["never", "signals", "errors"]
@@ -55,6 +55,14 @@ class Program:
     """Which of its own failures restart the run. A lost pod always does."""
     variables: list[str] = field(default_factory=list)
     """The container's variables, which `$(NAME)` stands for in the words of a TFJob."""
+    interpreter: list[str] = field(default_factory=list)
+    """What a script's #! line names. Plain `python` is the one that has TensorFlow."""
+
+    @property
+    def is_python_script(self) -> bool:
+        if self.interpreter:
+            return "python" in self.interpreter[0].rpartition("/")[2]
+        return self.kind == "script" and not self.command[0].lower().endswith(SHELL_SUFFIXES)
 
 
 @dataclass(frozen=True)

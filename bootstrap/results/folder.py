@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import threading
@@ -143,8 +144,9 @@ class RunFolder:
             return {}
         if path.stat().st_size > MAX_METRICS_BYTES:
             raise ValueError("it is larger than 64 KiB")
-        # Python writes NaN, which is not JSON, for a loss that has diverged.
-        metrics = json.loads(path.read_text(encoding="utf-8-sig"), parse_constant=lambda _: None)
+        metrics = json.loads(
+            path.read_bytes(), parse_constant=finite, parse_float=finite, parse_int=finite
+        )
         if not isinstance(metrics, dict):
             raise ValueError("it is not a JSON object")
         return metrics
@@ -185,6 +187,13 @@ class LogCopy:
         with self._path.open("r+b") as log:
             log.seek(self._start + offset)
             log.write(data)
+
+
+def finite(number: str) -> float | None:
+    """A loss that has diverged is NaN or infinite, which other readers of JSON refuse."""
+    if not math.isfinite(float(number)):
+        return None
+    return int(number) if number.lstrip("-").isdigit() else float(number)
 
 
 def write_whole(path: Path, content: Json) -> None:

@@ -21,7 +21,7 @@ def keys(same: str, **renamed: str) -> dict[str, str]:
 
 # The fields that hold plain JSON. `encode` and `decode` name the others.
 KEYS: dict[type, dict[str, str]] = {
-    Program: keys("kind command args host_flags gpus retry variables"),
+    Program: keys("kind command args host_flags gpus retry variables interpreter"),
     Job: keys(
         "success grace max_restarts deadline stall_timeout start_timeout silence_timeout has_code "
         "needs_tensorflow requirements requirements_digest prepare prepares_each_chief data_dir "

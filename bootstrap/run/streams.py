@@ -87,7 +87,9 @@ class PodStreams:
                         offset += len(item)
                         stream.heard_at = self.printed_at = time.monotonic()
                         continue
-                    if item.state != "running":
+                    if item.state == "running":
+                        self._parser.feed(pod.task, source, offset, b"")
+                    else:
                         self._parser.flush(pod.task, source)
                     stream.heard_at = time.monotonic()
                     is_news = not stream.report or stream.report[0].state != item.state

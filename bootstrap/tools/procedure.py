@@ -6,7 +6,7 @@ import secrets
 import shlex
 from collections.abc import Iterator
 
-from bootstrap.plan.launch import Launch, Launcher, pod_folders, shell_script
+from bootstrap.plan.launch import PYTHON, Launch, Launcher, pod_folders, shell_script
 from bootstrap.plan.manifests import layout_of
 from bootstrap.plan.names import COMPONENT, INSTANCE, TASK_MARK, TRAINING_ROLES, WORK_DIR, role_of
 from bootstrap.plan.planning import Plan
@@ -128,7 +128,10 @@ class Procedure:
 
     def _exec(self, task: str, launch: Launch, background: str = "") -> str:
         del launch.env["no_grpc_proxy"]
-        script = f"echo $$ >{PID_FILE}; export {TASK_MARK}=yes\n" + shell_script(launch)
+        script = f"echo $$ >{PID_FILE}; export {TASK_MARK}=yes\n. {WORK_DIR}/bin/proxy.sh\n"
+        if PYTHON in launch.argv[1:]:
+            script += "bootstrap_python=python\n"
+        script += shell_script(launch)
         script = script.replace('\nexec "$bootstrap_python" ', "\nexec python ")
         script = re.sub(r"([\\$`])", r"\\\1", script)
         script = re.sub(rf"{self._mark}(\w+){self._mark}", r"${\1}", script)

@@ -7,11 +7,14 @@ from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.pods.runner import HELPERS
 from bootstrap.plan.manifests import manifests, to_yaml
+from bootstrap.plan.payload.files import File
 from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.tools.procedure import HEADER, procedure
+
+USED_HELPERS = ("server.py", "install.py", "check_gpu.py", "interpret.sh", "proxy.sh")
 
 
 def write_script(settings: Settings, file: str | Path, on_event: Listener = ignore) -> Path:
@@ -31,20 +34,17 @@ def write_script(settings: Settings, file: str | Path, on_event: Listener = igno
             Notice("The script leaves out --env, --env-file and --secret: they may be secret.")
         )
     sources = {
-        name: each.path
+        name: each
         for name, each in payload.files.items()
         if not each.path.resolve().is_relative_to(folder.resolve())
     }
-    sources |= {
-        f"bin/{name}": HELPERS / name for name in ("server.py", "install.py", "check_gpu.py")
-    }
+    sources |= {f"bin/{name}": File.scan(HELPERS / name) for name in USED_HELPERS}
     shutil.rmtree(folder, ignore_errors=True)
     for part in "code", "data", "bin":
         (folder / part).mkdir(parents=True)
     (folder / "manifests.yaml").write_text(to_yaml(manifests(plan.cluster)), encoding="utf-8")
     for name, source in sources.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, folder / name)
+        source.copy_to(folder / name)
     text = procedure(plan, job, folder.name)
     script.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
     script.chmod(0o755)

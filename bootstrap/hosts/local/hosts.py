@@ -16,7 +16,7 @@ from bootstrap.hosts.parallel import Cancellation, for_each
 from bootstrap.hosts.protocol import Failure, ProcessStatus, SavedCheckpoint, TaskPod
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.local_copy import local_listing
-from bootstrap.plan.launch import PYTHON, Folders, Launch
+from bootstrap.plan.launch import PYTHON, Folders, Launch, without_grpc_proxies
 from bootstrap.plan.names import role_of
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import Job, Layout, task_names
@@ -50,8 +50,7 @@ class LocalHosts:
     ) -> list[TaskPod]:
         self._payload = payload
         for name, file in () if is_restart else payload.files.items():
-            (self._work / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file.path, self._work / name)
+            file.copy_to(self._work / name)
         with contextlib.ExitStack() as held:  # all at once, so that no port comes up twice
             sockets = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in self._tasks]
             ports = [each.getsockname()[1] for each in sockets]
@@ -69,7 +68,7 @@ class LocalHosts:
             self._started[pod.task] = (attempt, stage)
 
     def _start(self, pod: TaskPod, stage: str, launch: Launch) -> None:
-        env = {**os.environ, "PYTHONUNBUFFERED": "1", **launch.env}
+        env = {**without_grpc_proxies(os.environ), "PYTHONUNBUFFERED": "1", **launch.env}
         if not self._job.programs[role_of(pod.task)].gpus:
             env["CUDA_VISIBLE_DEVICES"] = ""
         for name, folder in launch.search_first.items():

@@ -198,10 +198,10 @@ def event_obstacle(event: Json) -> Obstacle | None:
 def check_image(image: str, facts: Json, job: Job, role: str) -> None:
     """Refuse an image whose Python or TensorFlow cannot run the role's program."""
     program = job.programs[role]
-    is_python_script = program.kind == "script" and not program.command[0].endswith(".sh")
+    needs_python = program.is_python_script and program.interpreter[:1] in ([], ["python"])
     is_ours = program.kind in ("bundled", "server")
     fitting = f"Use --image {DEFAULT_IMAGE}, or {TF1_IMAGE} for TensorFlow 1."
-    if "python" not in facts and (is_ours or is_python_script or job.requirements):
+    if "python" not in facts and (is_ours or needs_python or job.requirements):
         raise ClusterError(f"The image {image} has no Python.", fitting)
     if "tensorflow" not in facts and (job.needs_tensorflow or program.kind == "server"):
         raise ClusterError(f"The image {image} has no TensorFlow.", fitting)

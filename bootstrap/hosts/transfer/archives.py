@@ -57,6 +57,9 @@ def header(name: str, member: File | bytes) -> bytes:
 
 
 def content_of(file: File) -> Iterator[bytes]:
+    if file.content is not None:
+        yield file.content
+        return
     left = file.size
     try:
         with file.path.open("rb") as source:

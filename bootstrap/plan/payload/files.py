@@ -1,13 +1,17 @@
 """The files that every pod gets: the code under code/, and the data under data/."""
 
+import codecs
 import hashlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+
+from bootstrap.plan.payload.scripts import for_linux
 
 HASHED_UP_TO = 2**20  # a larger file is known by its path, size and time, which costs no reading
 
@@ -21,20 +25,34 @@ class File:
     mtime: int
     is_executable: bool
     digest: str
+    content: bytes | None = field(default=None, repr=False)
+    """Sent in place of the file's own bytes, for a script that was saved on Windows."""
 
     @classmethod
-    def scan(cls, path: Path) -> "File":
-        status = path.stat()
+    def scan(cls, path: Path, is_code: bool = False) -> "File":
+        status, content = path.stat(), None
         is_executable = bool(status.st_mode & 0o100)
         with path.open("rb") as file:  # a large one too: it must be readable
             if sys.platform == "win32":  # which has no such bit
-                is_executable = file.peek(4).startswith((b"#!", b"\x7fELF"))
+                head = file.peek(8).removeprefix(codecs.BOM_UTF8)
+                is_executable = head.startswith((b"#!", b"\x7fELF"))
             if status.st_size <= HASHED_UP_TO:
                 identity = file.read()
+                if is_code and (converted := for_linux(path, identity)) != identity:
+                    identity = content = converted
             else:
                 identity = os.fsencode(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}")
         digest = hashlib.sha256(bytes([is_executable]) + identity).hexdigest()[:20]
-        return cls(path, status.st_size, max(0, int(status.st_mtime)), is_executable, digest)
+        size = status.st_size if content is None else len(content)
+        return cls(path, size, max(0, int(status.st_mtime)), is_executable, digest, content)
+
+    def copy_to(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if self.content is None:
+            shutil.copyfile(self.path, target)
+        else:
+            target.write_bytes(self.content)
+        shutil.copymode(self.path, target)
 
 
 @dataclass(frozen=True)
@@ -50,7 +68,10 @@ class Payload:
     def is_unchanged(self) -> bool:
         """Is every file on this machine still as it was scanned?"""
         try:
-            return all(File.scan(file.path) == file for file in self.files.values())
+            return all(
+                File.scan(file.path, is_code=file.content is not None) == file
+                for file in self.files.values()
+            )
         except OSError:
             return False
 

@@ -25,7 +25,7 @@ Files = Iterable[tuple[str, Path]]
 
 def gather_payload(settings: Settings, on_event: Listener) -> Payload:
     try:
-        code = scan("code", code_files(settings))
+        code = scan("code", code_files(settings, on_event))
         return Payload(code | scan("data", dataset_files(settings, on_event)))
     except data.DataError as error:
         raise InputError(str(error), error.remedy) from None
@@ -39,7 +39,7 @@ def gather_payload(settings: Settings, on_event: Listener) -> Payload:
 def scan(part: str, files: Files) -> dict[str, File]:
     scanned, size = {}, 0
     for name, path in files:
-        scanned[f"{part}/{name}"] = file = File.scan(path)
+        scanned[f"{part}/{name}"] = file = File.scan(path, is_code=part == "code")
         size += file.size
         if size > MAX_GIB[part] * 2**30 or len(scanned) > MAX_FILES:
             raise InputError(
@@ -56,14 +56,14 @@ def private_paths(settings: Settings) -> set[Path]:
     return {Path(path).resolve() for path in paths if path}
 
 
-def code_files(settings: Settings) -> Iterator[tuple[str, Path]]:
+def code_files(settings: Settings, on_event: Listener) -> Iterator[tuple[str, Path]]:
     if settings.uses_bundled_trainer:
         for path in sorted(Path(mnist_replica.__file__).parent.glob("*.py")):
             yield f"mnist_replica/{path.name}", path
     if settings.code:
         from bootstrap.plan.payload.project import project_files
 
-        yield from project_files(Path(settings.code), private_paths(settings))
+        yield from project_files(Path(settings.code), private_paths(settings), on_event)
     if settings.script:
         yield project_name(settings, settings.script), in_project(settings, settings.script)
     if settings.requirements:

@@ -2,30 +2,95 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
-from bootstrap.errors import InputError
+from bootstrap.events import Listener
+from bootstrap.plan.payload.gitignore import Rule, parse_rules, verdict
+from bootstrap.plan.payload.repository import Repository, ancestry, read_repository
+from bootstrap.plan.text import read_text
 
 NEVER_SENT = r"\.git|\.env(\..*)?|__pycache__|.*\.pyc"
-Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
-def project_files(root: Path, excluded: Collection[Path]) -> Iterator[tuple[str, Path]]:
+@dataclass(frozen=True)
+class Ignoring:
+    """The rules that hold in one folder, each with the folder that it is relative to."""
+
+    repository: Repository
+    rules: tuple[tuple[Path, list[Rule]], ...] = ()
+
+    def with_file(self, folder: Path, file: Path) -> "Ignoring":
+        if not file.is_file():
+            return self
+        rules = list(parse_rules(read_text(file), self.repository.ignore_case))
+        return replace(self, rules=(*self.rules, (folder, rules)))
+
+    def ignores(self, path: Path) -> bool:
+        is_folder = path.is_dir()
+        for folder, rules in reversed(self.rules):  # the nearest file that has a say decides
+            if folder in path.parents:
+                found = verdict(rules, path.relative_to(folder).as_posix(), is_folder)
+                if found is not None:
+                    return found
+        return False
+
+
+def project_files(
+    root: Path, excluded: Collection[Path], on_event: Listener
+) -> Iterator[tuple[str, Path]]:
     """What git would see, less secrets, virtual environments and run folders."""
     root = root.resolve()
 
-    def visit(folder: Path, rules: Rules) -> Iterator[Path]:
-        rules = [*rules, *rules_in(folder)]
+    def visit(folder: Path, ignoring: Ignoring, is_ignored: bool) -> Iterator[Path]:
+        if (folder / ".git").exists():  # a submodule too has only its own rules
+            ignoring, is_ignored = of_repository(folder, on_event), False
+        ignoring = ignoring.with_file(folder, folder / ".gitignore")
         for path in children(folder):
-            if is_private(path) or path.resolve() in excluded or is_ignored(path, rules):
+            if is_private(path) or path.resolve() in excluded:
                 continue
-            yield from visit(path, rules) if path.is_dir() else [path]
+            is_child_ignored = is_ignored or ignoring.ignores(path)
+            if is_child_ignored and path not in ignoring.repository.tracked:
+                continue
+            if path.is_dir():
+                yield from visit(path, ignoring, is_child_ignored and not path.is_symlink())
+            else:
+                yield path
 
-    # Rules from above that ignore the whole project cannot be meant for this upload.
-    inherited = [rule for rule in rules_above(root) if not is_ignored(root, [rule])]
-    return ((path.relative_to(root).as_posix(), path) for path in visit(root, inherited))
+    for path in visit(root, *inherited_by(root, on_event)):
+        yield path.relative_to(root).as_posix(), path
+
+
+def of_repository(top: Path, on_event: Listener) -> Ignoring:
+    ignoring = Ignoring(read_repository(top, on_event))
+    for file in ignoring.repository.rule_files:
+        ignoring = ignoring.with_file(top, file)
+    return ignoring
+
+
+def inherited_by(root: Path, on_event: Listener) -> tuple[Ignoring, bool]:
+    """The rules of the repository that a project lies in, and whether they ignore its folder."""
+    top = next((folder for folder in ancestry(root) if (folder / ".git").exists()), root)
+    if top == root:
+        return Ignoring(Repository()), False
+    ignoring = of_repository(top, on_event)
+    for folder in reversed(root.parents):
+        if folder.is_relative_to(top):
+            ignoring = ignoring.with_file(folder, folder / ".gitignore")
+    is_ignored = any(map(ignoring.ignores, ancestry(root)))
+    if is_ignored and root not in ignoring.repository.tracked:
+        # Git would see nothing, which cannot be meant. Keep the rules that are about other things.
+        kept = [
+            (folder, [rule for rule in rules if not hides(folder, rule, root)])
+            for folder, rules in ignoring.rules
+        ]
+        return replace(ignoring, rules=tuple(kept)), False
+    return ignoring, is_ignored
+
+
+def hides(folder: Path, rule: Rule, root: Path) -> bool:
+    alone = Ignoring(Repository(), ((folder, [rule]),))
+    return any(map(alone.ignores, ancestry(root)))
 
 
 def data_files(root: Path, excluded: Collection[Path]) -> Iterator[tuple[str, Path]]:
@@ -55,29 +120,3 @@ def is_private(path: Path) -> bool:
         return True
     is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
     return is_environment or ((path / "run.json").exists() and (path / "logs").is_dir())
-
-
-def rules_in(folder: Path) -> Rules:
-    path = folder / ".gitignore"
-    if not path.is_file():
-        return []
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise InputError(f"Cannot read {path}: {error}.", "Fix it, and save it as UTF-8.") from None
-
-
-def rules_above(root: Path) -> Rules:
-    """Those of the git repository that the project lies in."""
-    top = next((folder for folder in [root, *root.parents] if (folder / ".git").exists()), root)
-    above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
-    return [rule for folder in above for rule in rules_in(folder)]
-
-
-def is_ignored(path: Path, rules: Rules) -> bool:
-    for folder, spec in reversed(rules):  # the nearest .gitignore that has a say decides
-        name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
-        if (verdict := spec.check_file(name).include) is not None:
-            return verdict
-    return False

@@ -12,9 +12,9 @@ from bootstrap.errors import InputError, refuse_all
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.plan.settings import OPTIONS, Settings, flag_of, values
 from bootstrap.plan.settings.conflicts import conflicts
+from bootstrap.plan.text import read_text
 
 PREFIX = "BOOTSTRAP_"
-MAX_TEXT_BYTES = 2**20
 
 
 class Given(NamedTuple):
@@ -113,20 +113,6 @@ def from_dotenv(on_event: Listener) -> dict[str, Given]:
     sound = "".join(line for _, _, line in read_assignments(path, ours=PREFIX))
     variables = {key: text or "" for key, text in dotenv_values(stream=io.StringIO(sound)).items()}
     return from_variables(variables, " in .env", on_event)
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path} is larger than 1 MiB.", "Check that it is the right file.")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.")
-    return text
 
 
 def read_assignments(path: Path, ours: str = "") -> Iterator[tuple[str, str, str]]:

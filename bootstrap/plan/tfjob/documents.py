@@ -1,12 +1,15 @@
-"""YAML to plain values, with a bound on what aliases may expand to."""
+"""YAML or JSON to plain values, with a bound on what aliases may expand to."""
 
+import contextlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from bootstrap.errors import InputError
-from bootstrap.plan.settings.sources import MAX_TEXT_BYTES, read_text
+from bootstrap.plan.text import MAX_TEXT_BYTES, read_text
 
 # Under these keys Kubernetes wants text, so `1.10` and `no` must stay as they were typed.
 TEXT_KEYS = {"command", "args", "value", "name", "namespace", "image", "labels", "annotations"}
@@ -17,7 +20,7 @@ NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 def read_documents(path: Path) -> list[Any]:
     try:
-        nodes = list(yaml.compose_all(read_text(path), yaml.SafeLoader))
+        nodes = compose(read_text(path))
         sizes: dict[int, int] = {}
         if sum(expanded_size(node, sizes) for node in nodes) > MAX_TEXT_BYTES:
             raise InputError(
@@ -36,6 +39,22 @@ def read_documents(path: Path) -> list[Any]:
             f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: {problem}.",
             "Fix it, and indent with spaces. A Helm or ksonnet template must be rendered first.",
         ) from None
+
+
+def compose(text: str) -> list[yaml.Node]:
+    """As kubectl does, try JSON first: YAML refuses its tabs, and misreads some of its escapes."""
+    if text.lstrip().startswith("{"):
+        with contextlib.suppress(json.JSONDecodeError):
+            representer = yaml.representer.SafeRepresenter(sort_keys=False)
+            return [representer.represent_data(each) for each in list(json_documents(text))]
+    return list(yaml.compose_all(text, yaml.SafeLoader))
+
+
+def json_documents(text: str) -> Iterator[Any]:
+    while text := text.lstrip():
+        document, end = json.JSONDecoder(parse_float=str).raw_decode(text)
+        yield document
+        text = text[end:]
 
 
 def expanded_size(node: yaml.Node, sizes: dict[int, int]) -> int:

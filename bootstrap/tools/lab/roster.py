@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bootstrap.errors import InputError, refuse_all
-from bootstrap.plan.settings.sources import read_text
+from bootstrap.plan.text import read_text
 
 HEADINGS = ("name", "names", "student", "students", "username", "login", "email", "e-mail")
 MAX_NAME = 50

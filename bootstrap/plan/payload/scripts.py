@@ -1,0 +1,39 @@
+"""Reads a script as its author meant it, whichever system it was saved on."""
+
+import codecs
+import re
+from pathlib import Path
+
+from bootstrap.plan.names import SHELL_SUFFIXES
+from bootstrap.plan.text import MAX_TEXT_BYTES, decode
+
+UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def for_linux(path: Path, content: bytes) -> bytes:
+    """To a shell, a BOM or a carriage return is part of a word. Other files stay as they are."""
+    is_shell = path.suffix.lower() in SHELL_SUFFIXES
+    if content.startswith(UTF16_BOMS) and (is_shell or path.suffix == ".py"):
+        return decode(content).encode()
+    text = content.removeprefix(codecs.BOM_UTF8)
+    first_line = text.partition(b"\n")[0]
+    if not (is_shell or first_line.startswith(b"#!")) or b"\0" in text:
+        return content
+    # In a script with LF line ends, a carriage return is there on purpose.
+    return text.replace(b"\r\n", b"\n") if first_line.endswith(b"\r") else text
+
+
+def source_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return for_linux(path, file.read(MAX_TEXT_BYTES))
+
+
+def interpreter_of(source: bytes) -> list[str]:
+    """The program that the #! line names, with its options. Empty if there is no such line."""
+    line = source.partition(b"\n")[0].decode(errors="replace")
+    words = line[2:].split() if line.startswith("#!") and "\0" not in line else []
+    if words and re.search(r"(^|/)env$", words[0]):
+        rest = words[2:] if words[1:2] == ["-S"] else words[1:]
+        if rest and not re.match(r"-|\w+=", rest[0]):
+            return rest
+    return words
