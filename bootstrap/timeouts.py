@@ -30,6 +30,8 @@ EXEC_AT_START = 35
 OUTAGE_SETTLES = 3
 """A lone pod that has just died fails to answer a moment before Kubernetes says why."""
 
+EVALUATOR = 15 * 60
+"""Its default --grace. A stock Estimator's evaluator sleeps for 120 s, and then for 600 s."""
 PS_LISTENS = 15
 STAGE = 6 * 3600
 """For each of: the requirements, the GPU check and --prepare."""

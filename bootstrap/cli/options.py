@@ -8,7 +8,7 @@ import click
 from bootstrap.plan.settings import OPTIONS, WHERE, flag_of
 
 SHORT = {"namespace": ["-n"], "file": ["-f"]}
-COUNTED = ("chief", "evaluator")  # `--chief 1` reads as naturally as `--workers 2`
+COUNTED = ("chief", "master", "evaluator")  # `--chief 1` reads as naturally as `--workers 2`
 PATH_METAVARS = ("FILE", "DIR", "TFJOB", "NAME|PATH", "RUN|last")
 AFTER_DASHES = "A trainer's arguments go after --."
 WHERE_NAMES = [name for name, option in OPTIONS.items() if option.group == WHERE]
@@ -50,7 +50,7 @@ def setting_option(name: str) -> click.Option:
         return click.Option(names, is_flag=False, flag_value="1", metavar="[0|1]", help=option.help)
     if not option.metavar:
         opposite = "" if name == "no_run" else f"/--no-{flag[2:]}"
-        shows_both = name in ("preload", "host_flags")
+        shows_both = name in ("preload", "host_flags", "fresh")
         switch = click.Option([flag + opposite, name], is_flag=True, default=None, help=option.help)
         if not shows_both:  # it only undoes a BOOTSTRAP_* variable
             switch.get_help_record = lambda ctx: (flag, option.help)  # type: ignore[method-assign]

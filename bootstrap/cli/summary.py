@@ -2,10 +2,11 @@
 
 import os
 import shlex
+from dataclasses import replace
 
 from bootstrap.cli.terminal import Terminal
 from bootstrap.plan.names import DEFAULT_NAME
-from bootstrap.plan.settings import Settings, flag_of
+from bootstrap.plan.settings import Settings, flag_of, with_cluster_flags
 from bootstrap.results.record import Record
 
 
@@ -60,7 +61,11 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say(headline(record), *score(record))
     if record.error and record.state == "stopped":
         terminal.say(record.error["remedy"])
-    terminal.warn(record.warnings)
+    where = replace(settings, name=record.name if record.name != DEFAULT_NAME else None)
+    if settings.file:
+        where = replace(where, namespace=record.namespace)
+    for warning in record.warnings:
+        terminal.warn([{**warning, "remedy": with_cluster_flags(warning["remedy"], where)}])
     if record.dir and record.collected:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
     elif record.collected and record.state != "idle":
@@ -76,7 +81,7 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say("The cluster is deleted.")
     elif record.namespace and not (record.collected or record.warnings):
         terminal.say(f"Its results are still in the pods. Collect them with {command('attach')}.")
-    elif record.namespace and not record.collected:
+    elif record.namespace and (not record.collected or record.settings.keys() & {"file", "fresh"}):
         terminal.say(f"The pods stay. Delete them with {command('down')}.")
     elif record.namespace:
         terminal.say(

@@ -17,15 +17,16 @@ REMEDIES = {
     r"(specify|quota|usage per).*ephemeral-storage": "Set --ephemeral-storage to a size that the "
     "namespace's quota and LimitRange allow.",
     r"must specify (limits|requests)": "The namespace's quota needs limits: give --cpu, --memory, "
-    "--ps-cpu and --ps-memory.",
-    r"exceeded quota": "Ask for less (--workers, --ps, --cpu, --memory, --gpus), run `bootstrap "
-    "down` on another cluster there, or ask for a larger quota.",
+    "--ps-cpu and --ps-memory. A TFJob's other containers need theirs in the file.",
+    r"exceeded quota": "Ask for less (--workers, --ps, --cpu, --memory, --gpus), delete "
+    "another cluster there, or ask for a larger quota.",
     r"usage per (Container|Pod)|limit to request ratio|must be less than or equal to \w+ limit": (
         "Keep --cpu, --memory, --ps-cpu and --ps-memory within the namespace's LimitRange."
     ),
     r"violates PodSecurity": "Remove --run-as-root, or whatever in the TFJob file asks for more "
     "rights, or use a namespace whose Pod Security level allows it.",
-    r"RuntimeClass": "Name a RuntimeClass that the cluster has with --runtime-class, or remove it.",
+    r"RuntimeClass": "Name a RuntimeClass that the cluster has, or remove it: with "
+    "--runtime-class, or as runtimeClassName in the TFJob file.",
     r"service ?account \S+ not found": "Create that ServiceAccount, or remove it from the file.",
     r"field not declared|invalid atom|unknown field": "Fix that field in the TFJob file.",
     MISSING_RIGHT: "You do not have the right to {0} {1}. Check that the "

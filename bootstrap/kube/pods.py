@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bootstrap.plan.identity import JOB_NAME
 from bootstrap.plan.names import COMPONENT, CONTAINER, TASK_LABEL, TEMPLATE_HASH, Json
 
 
@@ -26,6 +27,10 @@ class Pod:
     @property
     def task(self) -> str:
         return str(self.raw["metadata"]["labels"].get(TASK_LABEL, ""))
+
+    @property
+    def is_from_tfjob(self) -> bool:
+        return JOB_NAME in self.raw["metadata"]["labels"]
 
     @property
     def template_hash(self) -> str:

@@ -1,9 +1,10 @@
 """A job as a TFJob file or the defaults describe it, before any flag is laid over it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from bootstrap.plan.names import PORT, Json
+from bootstrap.plan.names import PLACEHOLDER, PORT, Json
 from bootstrap.plan.specs import Retry
 from bootstrap.plan.templates import blank_template
 
@@ -28,6 +29,12 @@ class RoleDraft:
         program = self.args[0].rpartition("/")[2]
         is_path = self.args[0].startswith(("/", "./")) and not program.endswith(".py")
         return is_path or program.startswith("python") or program in ("sh", "bash", "env")
+
+    @property
+    def literal_words(self) -> list[str]:
+        """Braces in the middle of a file's word are most likely for a shell or for Python."""
+        words = [word for word in [*self.command, *self.args] if re.search(PLACEHOLDER, word)]
+        return [word for word in words if not re.match(rf"(-[-\w.]*=)?{PLACEHOLDER}", word)]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,15 @@ VARIANTS = ("gpu", "py3", "jupyter")  # in the order in which a tag lists them
 OFFICIAL = r"((?:[^@]*/)?tensorflow/tensorflow)(?::(\w[\w.]*)((?:-(?:gpu|py3|jupyter))*))?"
 
 
+def is_always_pulled(image: str | None) -> bool:
+    """Kubernetes' rule for a container that has no imagePullPolicy."""
+    if not image:
+        return False
+    name, _, digest = image.rpartition("/")[2].partition("@")
+    tag = name.partition(":")[2]
+    return tag == "latest" or not (tag or digest)
+
+
 def twin(image: str, **wanted: bool) -> str:
     """The official image of the same version, with or without `gpu` or `jupyter`.
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from bootstrap.plan.identity import task_labels
 from bootstrap.plan.names import PLACEHOLDER, WORK_DIR, index_of, role_of
 from bootstrap.plan.settings.values import VARIABLE
 from bootstrap.plan.specs import Job, Program
@@ -47,6 +48,8 @@ class Launch:
     """Folders to put at the front of PATH and its like."""
     variables: list[str] = field(default_factory=list)
     preload: bool = False
+    kept: list[str] = field(default_factory=list)
+    """The names in `env` that give way to the container's own."""
 
 
 @dataclass(frozen=True)
@@ -63,18 +66,27 @@ class Launcher:
         program = self.job.programs[role_of(task)]
         facts = self._facts(task)
         typed = program.args if program.kind == "script" else [*program.command, *program.args]
-        used = {name for word in typed for name in re.findall(PLACEHOLDER, word)}
+        used = {
+            name
+            for word in typed
+            if word not in program.literal
+            for name in re.findall(PLACEHOLDER, word)
+        }
         flags = list(HOST_FLAGS) if program.host_flags and used.isdisjoint(HOST_FLAGS) else []
         if program.kind == "bundled":
             flags += ["data_dir", "train_dir", "num_gpus"]
         argv = [
             *self._program_words(program, facts),
             *(f"--{name}={facts[name]}" for name in flags),
-            *expand(program.args, facts),
+            *expand(program.args, facts, program.literal),
         ]
         launch = self._launch(task, argv)
-        if len(self.addresses) > 1 or not self.job.omit_lone_config:
+        if len(self.addresses) > 1 or not self.job.is_tfjob:
             launch.env["TF_CONFIG"] = self._tf_config(task)
+        labels = task_labels(task, self.job.chief)
+        for name, label in program.identity.items():
+            if re.fullmatch(VARIABLE, name):
+                launch.env.setdefault(name, labels.get(label, ""))
         return replace(launch, variables=program.variables, preload=self.job.preload)
 
     def prepare(self, task: str) -> Launch:
@@ -91,7 +103,7 @@ class Launcher:
             return [PYTHON, f"{self.folders.helpers}/server.py"]
         if program.kind == "script":
             return [*self._interpreter(program), f"{self.folders.code}/{program.command[0]}"]
-        return expand(program.command, facts)
+        return expand(program.command, facts, program.literal)
 
     def _interpreter(self, program: Program) -> list[str]:
         if not program.interpreter:
@@ -116,7 +128,7 @@ class Launcher:
                 "PYTHONPATH": f"{folders.packages}/site",
             }
         workdir = folders.code if self.job.has_code else None
-        return Launch(argv, env, folders.train, workdir, search_first)
+        return Launch(argv, env, folders.train, workdir, search_first, kept=self.job.kept_variables)
 
     def _hosts(self, role: str) -> list[str]:
         return [address for task, address in self.addresses.items() if role_of(task) == role]
@@ -133,8 +145,8 @@ class Launcher:
         }
 
     def _tf_config(self, task: str) -> str:
-        # An evaluator only reads checkpoints: it is no member of the training cluster.
-        cluster = {role: self._hosts(role) for role in self.job.programs if role != "evaluator"}
+        # With the evaluator, as under Kubeflow: a distribution strategy looks for it there.
+        cluster = {role: self._hosts(role) for role in self.job.programs}
         own = {"type": role_of(task), "index": index_of(task)}
         return json.dumps({"cluster": cluster, "task": own, "environment": "cloud"})
 
@@ -149,8 +161,13 @@ def without_grpc_proxies(variables: Mapping[str, str]) -> dict[str, str]:
     return env
 
 
-def expand(words: Sequence[str], facts: Mapping[str, str]) -> list[str]:
-    return [re.sub(PLACEHOLDER, lambda found: facts[found[1]], word) for word in words]
+def expand(
+    words: Sequence[str], facts: Mapping[str, str], literal: Sequence[str] = ()
+) -> list[str]:
+    return [
+        word if word in literal else re.sub(PLACEHOLDER, lambda found: facts[found[1]], word)
+        for word in words
+    ]
 
 
 def shell_word(word: str, variables: Sequence[str] = ()) -> str:
@@ -171,7 +188,10 @@ def shell_word(word: str, variables: Sequence[str] = ()) -> str:
 
 def shell_script(launch: Launch, runner: Sequence[str] = ()) -> str:
     """The launch as sh, for a shell whose $bootstrap_python names the interpreter."""
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in launch.env.items()]
+    lines = []
+    for name, value in launch.env.items():
+        export = f"export {name}={shlex.quote(value)}"
+        lines.append(f'[ -n "${{{name}+set}}" ] || {export}' if name in launch.kept else export)
     for name, folder in launch.search_first.items():
         lines.append(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"')
     if launch.workdir:

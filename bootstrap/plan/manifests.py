@@ -4,16 +4,21 @@ import copy
 import json
 import zlib
 
-from bootstrap.plan.names import COMPONENT, ROLES, TEMPLATE_HASH, Json, labels
+from bootstrap.plan.names import COMPONENT, ROLES, TEMPLATE_HASH, Json, defaults_name, labels
 from bootstrap.plan.specs import App, Cluster, Layout, ReplicaSpec, Role
 from bootstrap.plan.templates import main_container
 
 
 def manifests(cluster: Cluster) -> list[Json]:
     objects = [network_policy(cluster.name)]  # first, so that no pod is ever open
-    if cluster.claim:
-        objects.append(claim(cluster.name, *cluster.claim))
+    objects += [claim(cluster.name, name, size) for name, size in cluster.claims.items()]
     for component, role in cluster.roles.items():
+        if role.defaults:
+            name, own_labels = (
+                defaults_name(cluster.name, component),
+                labels(cluster.name, component),
+            )
+            objects.append(header("v1", "ConfigMap", name, own_labels) | {"data": role.defaults})
         objects += [
             service(cluster.name, component, role.port, clusterIP="None"),
             deployment(cluster.name, component, role),
@@ -38,7 +43,8 @@ def layout_of(cluster: Cluster) -> Layout:
 
 
 def template_hash(role: Role) -> str:
-    return f"{zlib.crc32(json.dumps([role.template, role.port], sort_keys=True).encode()):08x}"
+    parts = [role.template, role.port, *sorted(role.defaults.items())]
+    return f"{zlib.crc32(json.dumps(parts, sort_keys=True).encode()):08x}"
 
 
 def header(api_version: str, kind: str, name: str, own_labels: dict[str, str]) -> Json:

@@ -1,6 +1,6 @@
 """The names, labels and paths that users' scripts and live clusters rely on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 Json = dict[str, Any]
@@ -13,7 +13,7 @@ PORT = 2222
 WORK_DIR = "/bootstrap"
 TASK_MARK = "TASK_OF_BOOTSTRAP"
 SHELL_SUFFIXES = (".sh", ".bash")
-PLACEHOLDER = r"\{(ps_hosts|worker_hosts|job_name|task_index|data_dir|train_dir|num_gpus)\}"
+PLACEHOLDER = r"(?<!\$)\{(ps_hosts|worker_hosts|job_name|task_index|data_dir|train_dir|num_gpus)\}"
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 INSTANCE = "app.kubernetes.io/instance"
@@ -38,6 +38,14 @@ def has_labels(found: Json, wanted: Mapping[str, str]) -> bool:
 def store_name(name: str) -> str:
     """The ConfigMap and the Secret that hold a cluster's run."""
     return f"{name}-run"
+
+
+def defaults_name(name: str, role: str) -> str:
+    return f"{name}-{role}-defaults"
+
+
+def chief_task(roles: Collection[str]) -> str:
+    return next(f"{role}-0" for role in TRAINING_ROLES if role in roles)
 
 
 def role_of(task: str) -> str:

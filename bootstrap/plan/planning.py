@@ -3,23 +3,29 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bootstrap import timeouts
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
 from bootstrap.plan.apps import tensorboard_app, warn_if_exposed
 from bootstrap.plan.draft import Draft, RoleDraft, flag_draft
-from bootstrap.plan.names import ROLES, TRAINING_ROLES
-from bootstrap.plan.payload.scripts import interpreter_of, source_of
+from bootstrap.plan.identity import role_labels
+from bootstrap.plan.names import ROLES, TRAINING_ROLES, chief_task, defaults_name
+from bootstrap.plan.programs import imports_tensorflow, program, project_name
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.conflicts import in_project, is_on_volume
 from bootstrap.plan.specs import Cluster, Job, Program, Role, Success
-from bootstrap.plan.templates import blank_template, gpus_of, main_container, pod_template
+from bootstrap.plan.templates import (
+    blank_template,
+    claim_names,
+    main_container,
+    pod_template,
+    rank_below_env_from,
+)
 
 OUTSIDE_REQUIREMENTS = "bootstrap-requirements.txt"
-USUAL_PYTHON, ANY_PYTHON = r"(/usr(/local)?/bin/|/bin/)?python3?", r".*python[\d.]*(\.exe)?"
 SHELL_OPERATORS = {"&&", "||", "|", ">", ">>", "<", "2>&1"}
 
 
@@ -31,6 +37,8 @@ class Plan:
     """The user's, completed with what the TFJob file says."""
     draft: Draft
     cluster: Cluster
+    is_fresh: bool
+    """Pods that exist are replaced, even if their template is the same."""
 
 
 def make_plan(settings: Settings, on_event: Listener) -> Plan:
@@ -45,20 +53,46 @@ def make_plan(settings: Settings, on_event: Listener) -> Plan:
     }
     settings = replace(settings, **unset)
     draft = replace(draft, roles=resized(draft.roles, settings))
-    roles = {
-        name: Role(role.replicas, pod_template(name, role.template, settings), role.port)
-        for name, role in draft.roles.items()
-    }
-    size = settings.create_volume
-    claim = (settings.volume[0].partition(":")[0], size) if size and settings.volume else None
+    roles = {name: make_role(name, draft, settings) for name in draft.roles}
     apps = {}
     if draft.tensorboard:
         apps["tensorboard"] = tensorboard_app(draft.tensorboard, settings)
         warn_if_exposed(draft.tensorboard.service_type, on_event)
-    return Plan(settings, draft, Cluster(settings.cluster_name, roles, claim, apps))
+    is_stale = False
+    if settings.file:
+        from bootstrap.plan.tfjob.differences import differences, reads_at_start
+
+        for text in dict.fromkeys(differences(draft, settings.cluster_name)):
+            on_event(Notice(f"{settings.file}: {text}"))
+        is_stale = any(reads_at_start(role.template) for role in draft.roles.values())
+    cluster = Cluster(settings.cluster_name, roles, claims_to_make(draft, settings), apps)
+    return Plan(settings, draft, cluster, is_stale if settings.fresh is None else settings.fresh)
+
+
+def make_role(name: str, draft: Draft, settings: Settings) -> Role:
+    role = draft.roles[name]
+    template = pod_template(name, role.template, settings)
+    if settings.file:
+        labels = role_labels(settings.cluster_name, name, role.replicas, chief_task(draft.roles))
+        template["metadata"]["labels"] = labels | template["metadata"].get("labels", {})
+    source = defaults_name(settings.cluster_name, name)
+    defaults = rank_below_env_from(main_container(template), main_container(role.template), source)
+    return Role(role.replicas, template, role.port, defaults=defaults)
+
+
+def claims_to_make(draft: Draft, settings: Settings) -> dict[str, str]:
+    if not settings.create_volume:
+        return {}
+    names = [volume.partition(":")[0] for volume in settings.volume[:1]]
+    names += [name for role in draft.roles.values() for name in claim_names(role.template["spec"])]
+    if not names:
+        raise InputError("--create-volume needs a claim to make.", "Add --volume CLAIM:PATH.")
+    return dict.fromkeys(names, settings.create_volume)
 
 
 def resized(roles: dict[str, RoleDraft], settings: Settings) -> dict[str, RoleDraft]:
+    if settings.master and "chief" in roles:
+        roles = {"master" if name == "chief" else name: role for name, role in roles.items()}
     leading = "master" if "master" in roles else "chief"
     counts = {
         "ps": settings.ps,
@@ -66,6 +100,8 @@ def resized(roles: dict[str, RoleDraft], settings: Settings) -> dict[str, RoleDr
         "worker": settings.workers,
         "evaluator": settings.evaluator,
     }
+    if settings.master is not None and not settings.chief:
+        counts["master"] = settings.master
     trainer = next((roles[name] for name in reversed(TRAINING_ROLES) if name in roles), None)
     result = {}
     for name in ROLES:
@@ -93,6 +129,7 @@ def make_job(plan: Plan, on_event: Listener) -> Job:
         programs,
         success=success_policy(plan),
         grace=settings.grace or Job.grace,
+        evaluator_grace=settings.grace or timeouts.EVALUATOR,
         max_restarts=Job.max_restarts if settings.max_restarts is None else settings.max_restarts,
         deadline=settings.deadline,
         stall_timeout=settings.stall_timeout,
@@ -108,64 +145,15 @@ def make_job(plan: Plan, on_event: Listener) -> Job:
         train_root=settings.train_dir,
         preload=preload and not settings.local,
         total_steps=total_steps(programs, is_bundled),
-        omit_lone_config=bool(settings.file),
+        is_tfjob=bool(settings.file),
+        kept_variables=kept_variables(settings),
     )
 
 
-def program(name: str, role: RoleDraft, settings: Settings) -> Program:
-    def as_typed(words: Sequence[str]) -> list[str]:
-        """Only the file's own words follow Kubernetes' rules for `$`."""
-        return [word.replace("$", "$$") if settings.file else word for word in words]
-
-    container, args = main_container(role.template), as_typed(settings.args)
-    variables = [entry["name"] for entry in container.get("env", [])]
-    if "envFrom" in container:
-        variables.append("*")
-    if settings.file:
-        variables += ["TF_CONFIG", "DATA_DIR", "TRAIN_DIR"]
-    base = Program(
-        "bundled",
-        args=[*role.args, *args],
-        host_flags=not settings.file if settings.host_flags is None else settings.host_flags,
-        gpus=gpus_of(name, role.template, settings),
-        retry="errors" if settings.retry_errors else role.retry,
-        variables=variables,
-    )
-    if role.is_stock_server:
-        return replace(base, kind="server", args=[], host_flags=False)
-    if settings.uses_bundled_trainer:
-        return base
-    if role.args_are_command and (settings.script or settings.command):
-        base = replace(base, args=args)
-    if settings.script:
-        script = project_name(settings, settings.script)
-        return replace(
-            base,
-            kind="script",
-            command=as_typed([script]),
-            interpreter=as_typed(interpreter(settings)),
-        )
-    if settings.command:
-        return replace(base, kind="command", command=as_typed(shlex.split(settings.command)))
-    if role.command or role.args_are_command:
-        # The classic flags follow the file's own words, which may start with a script's name.
-        return replace(base, kind="command", command=[*role.command, *role.args], args=args)
-    raise InputError(
-        f"{settings.file} leaves the {name}'s command to its image's entry point, "
-        "which cannot be seen from outside.",
-        "Give it with --command 'python train.py'. `docker inspect IMAGE` shows it.",
-    )
-
-
-def interpreter(settings: Settings) -> list[str]:
-    words = interpreter_of(script_source(settings))
-    if words and re.fullmatch(ANY_PYTHON if settings.local else USUAL_PYTHON, words[0]):
-        return ["python", *words[1:]]
-    return words
-
-
-def script_source(settings: Settings) -> bytes:
-    return source_of(in_project(settings, settings.script)) if settings.script else b""
+def kept_variables(settings: Settings) -> list[str]:
+    """What a file sets stays, unless a flag says where that folder is."""
+    flags = {"DATA_DIR": settings.data, "TRAIN_DIR": settings.train_dir}
+    return [name for name, flag in flags.items() if settings.file and not flag]
 
 
 def doubts(plan: Plan) -> list[str]:
@@ -176,6 +164,11 @@ def doubts(plan: Plan) -> list[str]:
                 f"{flag} runs with no shell, so {operators[0]} is a plain argument. "
                 "For a shell, write it as: sh -c '...'"
             )
+    for name, flag in ("DATA_DIR", "--data"), ("TRAIN_DIR", "--train-dir"):
+        containers = [main_container(role.template) for role in plan.draft.roles.values()]
+        is_set = any(entry["name"] == name for each in containers for entry in each.get("env", []))
+        if is_set and name not in kept_variables(settings):
+            found.append(f"{flag} replaces the {name} that {settings.file} sets.")
     overridden = settings.command or settings.script or settings.host_flags is not None
     if not overridden and any(role.args_are_command for role in plan.draft.roles.values()):
         found.append(
@@ -214,14 +207,6 @@ def success_policy(plan: Plan) -> Success:
     return "chief" if has_chief else "workers-or-grace"
 
 
-def project_name(settings: Settings, name: str) -> str:
-    """A file's path inside the uploaded project."""
-    path = in_project(settings, name)
-    if not settings.code:
-        return path.name
-    return (path.parent.resolve() / path.name).relative_to(Path(settings.code).resolve()).as_posix()
-
-
 def requirements_name(settings: Settings) -> str | None:
     if not settings.requirements:
         return None
@@ -233,12 +218,6 @@ def requirements_name(settings: Settings) -> str | None:
 
 def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-
-
-def imports_tensorflow(settings: Settings) -> bool:
-    if interpreter(settings)[:1] not in ([], ["python"]):
-        return False  # only the usual Python is examined
-    return bool(re.search(rb"(?m)^(import|from) +tensorflow\b", script_source(settings)))
 
 
 def total_steps(programs: dict[str, Program], is_bundled: bool) -> int | None:

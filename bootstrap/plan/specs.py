@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bootstrap import timeouts
-from bootstrap.plan.names import PORT, SHELL_SUFFIXES, TRAINING_ROLES, Json
+from bootstrap.plan.names import PORT, SHELL_SUFFIXES, Json, chief_task
 
 Kind = Literal["bundled", "script", "command", "server"]
 Retry = Literal["never", "signals", "errors"]
@@ -21,6 +21,8 @@ class Role:
     replicas: int
     template: Json
     port: int = PORT
+    defaults: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """Variables that go into a ConfigMap, so that a template's own `envFrom` outranks them."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Cluster:
 
     name: str
     roles: dict[str, Role]
-    claim: tuple[str, str] | None = None
-    """The name and size of a PersistentVolumeClaim to make."""
+    claims: dict[str, str] = field(default_factory=dict)
+    """The PersistentVolumeClaims to make if they are missing, with their sizes."""
     apps: dict[str, App] = field(default_factory=dict)
 
 
@@ -57,6 +59,10 @@ class Program:
     """The container's variables, which `$(NAME)` stands for in the words of a TFJob."""
     interpreter: list[str] = field(default_factory=list)
     """What a script's #! line names. Plain `python` is the one that has TensorFlow."""
+    literal: list[str] = field(default_factory=list)
+    """The words in which no placeholder is filled in."""
+    identity: dict[str, str] = field(default_factory=dict)
+    """Variables that read one of Kubeflow's labels, which a pod gets only after it has started."""
 
     @property
     def is_python_script(self) -> bool:
@@ -72,6 +78,8 @@ class Job:
     programs: dict[str, Program]
     success: Success = "workers-or-grace"
     grace: float = 30
+    evaluator_grace: float | None = None
+    """None in a run of the first release, whose evaluator gets `grace`."""
     max_restarts: int = 3
     deadline: float | None = None
     stall_timeout: float | None = None
@@ -88,13 +96,15 @@ class Job:
     train_root: str | None = None
     preload: bool = False
     total_steps: int | None = None
-    omit_lone_config: bool = False
-    """A TFJob of one task gets no TF_CONFIG."""
+    is_tfjob: bool = False
+    """It follows Kubeflow's rules where they differ from ours."""
+    kept_variables: list[str] = field(default_factory=list)
+    """Of DATA_DIR and TRAIN_DIR, those that are ours only if the container has none."""
 
     @property
     def chief(self) -> str:
         """The task whose TRAIN_DIR is the run's output."""
-        return next(f"{role}-0" for role in TRAINING_ROLES if role in self.programs)
+        return chief_task(self.programs)
 
     @property
     def is_bundled(self) -> bool:
@@ -122,6 +132,7 @@ class RunSpec:
     manifests: list[Json] = field(default_factory=list)
     has_variables: bool = False
     is_resumed: bool = False
+    is_fresh: bool = False
     no_run: bool = False
     clean_up: bool = False
 

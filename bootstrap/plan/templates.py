@@ -2,14 +2,12 @@
 
 import copy
 import math
-import re
 
-from bootstrap.plan.images import DEFAULT_IMAGE, twin
-from bootstrap.plan.names import CONTAINER, TRAINING_ROLES, WORK_DIR, Json, store_name
+from bootstrap.plan.gpus import HIDING, counted_gpus, may_use_gpus, set_gpus
+from bootstrap.plan.images import DEFAULT_IMAGE, is_always_pulled, twin
+from bootstrap.plan.names import CONTAINER, WORK_DIR, Json, store_name
 from bootstrap.plan.settings import Settings, values
 
-GPU_RESOURCE = "nvidia.com/gpu"
-COUNTS_GPUS = r"[/-]gpu(\.shared)?$|^nvidia\.com/mig-"
 SMALL_REQUESTS = {"cpu": "25m", "memory": "256Mi"}  # so that a whole class fits on a few nodes
 USER_ID = 1000
 ID_FIELDS = ("runAsUser", "runAsGroup", "fsGroup")
@@ -36,27 +34,16 @@ def main_container(template: Json) -> Json:
     return next(container for container in containers if container["name"] == CONTAINER)
 
 
-def gpus_of(role: str, template: Json, settings: Settings) -> int:
-    if settings.gpus is not None and role in TRAINING_ROLES:
-        return settings.gpus
-    limits = main_container(template).get("resources", {}).get("limits", {})
-    return sum(int(limits[name]) for name in gpu_names(limits, settings))
-
-
-def gpu_names(resources: Json, settings: Settings) -> list[str]:
-    return [
-        name for name in resources if name == settings.gpu_resource or re.search(COUNTS_GPUS, name)
-    ]
-
-
 def pod_template(role: str, base: Json, settings: Settings) -> Json:
     """`base`, blank or from a TFJob, with the settings laid over it."""
     template = copy.deepcopy(base)
-    gpus = gpus_of(role, template, settings)
     pod, container = template["spec"], main_container(template)
+    gpus = counted_gpus(role, container, settings)
     set_image(container, role, gpus, settings)
     set_resources(container, role, settings)
     set_gpus(pod, container, role, gpus, settings)
+    if not may_use_gpus(role, base, settings):
+        add_variables(container, **HIDING)
     set_access(pod, container, settings)
     set_idle(pod, container, settings.cluster_name)
     annotations = template.setdefault("metadata", {}).setdefault("annotations", {})
@@ -74,14 +61,36 @@ def add_variables(container: Json, **variables: str) -> None:
     ]
 
 
+def rank_below_env_from(container: Json, original: Json, source: str) -> dict[str, str]:
+    """`env` outranks `envFrom`, so take our variables out. Returns them, for that ConfigMap."""
+    if "envFrom" not in original:
+        return {}
+    own = {entry["name"] for entry in original.get("env", [])}
+    added = [each for each in container["env"] if each["name"] not in own and "value" in each]
+    container["env"] = [entry for entry in container["env"] if entry not in added]
+    container["envFrom"].insert(0, {"configMapRef": {"name": source}})
+    defaults = {entry["name"]: entry["value"] for entry in added}
+    if "NVIDIA_VISIBLE_DEVICES" in defaults:  # if `envFrom` sets that, CUDA must not hide them
+        defaults.pop("CUDA_VISIBLE_DEVICES", None)
+    return defaults
+
+
+def claim_names(pod: Json) -> list[str]:
+    volumes = [each for each in pod.get("volumes", []) if isinstance(each, dict)]
+    sources = [volume.get("persistentVolumeClaim") for volume in volumes]
+    return [str(each.get("claimName")) for each in sources if isinstance(each, dict)]
+
+
 def set_image(container: Json, role: str, gpus: int, settings: Settings) -> None:
     image = settings.image or container.get("image") or DEFAULT_IMAGE
     if role == "ps" and settings.ps_image:
         image = settings.ps_image
     elif settings.gpus:
         image = twin(image, gpu=gpus > 0)
+    is_files_own = image == container.get("image")
     container["image"] = image
-    container.setdefault("imagePullPolicy", "IfNotPresent")
+    if not (is_files_own and is_always_pulled(image)):
+        container.setdefault("imagePullPolicy", "IfNotPresent")
 
 
 def set_resources(container: Json, role: str, settings: Settings) -> None:
@@ -111,34 +120,11 @@ def set_resources(container: Json, role: str, settings: Settings) -> None:
         )
 
 
-def set_gpus(pod: Json, container: Json, role: str, gpus: int, settings: Settings) -> None:
-    resource = settings.gpu_resource or GPU_RESOURCE
-    is_advertised = resource.lower() != "none"
-    if role in TRAINING_ROLES:
-        if settings.runtime_class:
-            pod["runtimeClassName"] = settings.runtime_class
-        for pair in settings.node_selector:
-            pod.setdefault("nodeSelector", {}).update([pair.split("=", 1)])
-    if (settings.gpus is not None and role in TRAINING_ROLES) or settings.gpu_resource:
-        for amounts in (container["resources"].get(key, {}) for key in ("limits", "requests")):
-            for name in gpu_names(amounts, settings):
-                del amounts[name]
-        if gpus and is_advertised:
-            container["resources"].setdefault("limits", {})[resource] = gpus
-    if not gpus:
-        # NVIDIA's runtime shows every GPU to a pod that asks for none.
-        add_variables(container, NVIDIA_VISIBLE_DEVICES="void", CUDA_VISIBLE_DEVICES="")
-        return
-    for key in sorted({GPU_RESOURCE, resource} if is_advertised else {GPU_RESOURCE}):
-        toleration = {"key": key, "operator": "Exists", "effect": "NoSchedule"}
-        if toleration not in pod.setdefault("tolerations", []):
-            pod["tolerations"].append(toleration)
-
-
 def set_access(pod: Json, container: Json, settings: Settings) -> None:
     """Who the pod is, and what it may reach: by default, Pod Security's `restricted`."""
-    if settings.pull_secret:
-        pod.setdefault("imagePullSecrets", []).append({"name": settings.pull_secret})
+    pull_secret = {"name": settings.pull_secret}
+    if settings.pull_secret and pull_secret not in pod.setdefault("imagePullSecrets", []):
+        pod["imagePullSecrets"].append(pull_secret)
     mounted: dict[str, str] = {}
     for claim, path in (volume.split(":", 1) for volume in settings.volume):
         if claim not in mounted:
@@ -184,7 +170,8 @@ def add_work_dir(pod: Json, container: Json) -> None:
 
 def set_idle(pod: Json, container: Json, name: str) -> None:
     container["command"] = ["sh", "-c", IDLE_SCRIPT]
-    container["terminationMessagePolicy"] = "FallbackToLogsOnError"
+    for each in pod["containers"] + pod.get("initContainers", []):
+        each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     add_work_dir(pod, container)
     pod.setdefault("terminationGracePeriodSeconds", 5)
     add_variables(container, PYTHONUNBUFFERED="1")

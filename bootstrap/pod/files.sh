@@ -2,6 +2,7 @@
 # Lists and sends a pod's files. The launcher types this into one `sh`, and then calls its functions,
 # so a copy needs no new exec, and works in the pods of any release.
 export TAR_OPTIONS=--no-unquote
+first_folder=$PWD
 
 # A trainer may leave a folder that even its owner cannot enter.
 discard() {
@@ -17,6 +18,16 @@ list() {
   date +%s
   find . -type f -exec stat -c '%d:%i %s %Y %y %n//' {} + 2>/dev/null
   writers | tr '\n' ' ' # last, or a file that has just been made would look closed
+}
+
+# own_train_dir WORKDIR: the container's own TRAIN_DIR as a whole path, if it has one.
+own_train_dir() {
+  case ${TRAIN_DIR:-} in
+    '') return ;;
+    /*) own=$TRAIN_DIR ;;
+    *) own=${1:-$first_folder}/$TRAIN_DIR ;;
+  esac
+  [ "$(cd "$own" 2>/dev/null && pwd -P)" = / ] || printf %s "$own" # never copy a whole image
 }
 
 # uncopyable FOLDER: what is neither a file nor a folder, or may not be read.

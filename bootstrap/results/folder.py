@@ -12,10 +12,10 @@ from pathlib import Path
 
 from bootstrap.errors import InputError
 from bootstrap.hosts.protocol import TASK, SavedCheckpoint, TaskPod
-from bootstrap.hosts.transfer.checkpoints import INDEX, restart_point
+from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.local_copy import has_checkpoint, local_listing, named_by
 from bootstrap.plan.names import Json
-from bootstrap.results.hints import SHARED_FOLDER
+from bootstrap.results.hints import SHARED_FOLDER, empty_output
 from bootstrap.results.record import Record, RunWarning, timestamp
 
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
@@ -132,9 +132,13 @@ class RunFolder:
             remedy = "Write one JSON object of at most 64 KiB."
             warnings.append(RunWarning(message=message, remedy=remedy))
         # With a single PS, a save works without a shared folder, but leaves the weights there.
-        if (newest := named_by(self.output, INDEX)) and not has_checkpoint(self.output, newest):
-            message = f"The checkpoint {newest} is not in the chief's pod."
-            warnings.append(RunWarning(message=message, remedy=SHARED_FOLDER))
+        names = local_listing(self.output).files
+        for newest in filter(None, (named_by(self.output, name) for name in names)):
+            if not has_checkpoint(self.output, newest):
+                message = f"The checkpoint {newest} is not in the chief's pod, and no PS gave it."
+                warnings.append(RunWarning(message=message, remedy=SHARED_FOLDER))
+        if record.state == "succeeded" and record.collected and not names:
+            warnings.append(empty_output(record))
         return record.with_warnings(warnings)
 
     def metrics(self) -> Json:

@@ -6,6 +6,7 @@ from bootstrap.events import is_noise
 from bootstrap.hosts.pods.obstacles import WRONG_PROCESSOR
 from bootstrap.plan.images import DEFAULT_IMAGE, TF1_IMAGE
 from bootstrap.results.log_parser import as_shown
+from bootstrap.results.record import Record, RunWarning
 
 LAST_LINES, LINE_WIDTH = 15, 300
 ILLEGAL_INSTRUCTION = 132
@@ -39,13 +40,24 @@ HINTS = {
         "The script does not take the classic flags. Pass --no-host-flags, or give its own names, "
         "as in: -- --servers {ps_hosts}"
     ),
-    r"exec: .*not found": "The image has no such program. Check --command.",
+    r"exec: .*not found": "The image has no such program. Check the command, or the #! line.",
     r"can't open file": "The pod has no such script. Upload it with --code DIR or --script FILE.",
     r"(FileNotFound|IO)Error.*No such file.*$": (
         "A pod has only what was uploaded: --code DIR is its working directory, and the files of "
         "--data DIR are in $DATA_DIR."
     ),
 }
+
+
+def empty_output(record: Record) -> RunWarning:
+    remedy = (
+        "Make the trainer save to $TRAIN_DIR, as in: -- --model_dir {train_dir}. Files that it "
+        "wrote elsewhere are not copied, and only those on a volume outlive the pods."
+    )
+    if any(task.task == "chief-0" for task in record.tasks):
+        remedy += " A trainer for Cloud ML Engine saves only with --master in place of --chief."
+    message = "The chief wrote nothing to TRAIN_DIR, so the run's output is empty."
+    return RunWarning(message=message, remedy=remedy)
 
 
 def last_lines(log: str) -> str:

@@ -16,8 +16,7 @@ from bootstrap.results.record import Record
 
 DEFAULTS = Settings()
 NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label")
-PROGRAM = ("script", "command", "file")
-USER = ("run_as_root", "run_as_user")
+ALTERNATIVES = (("script", "command"), ("run_as_root", "run_as_user"), ("chief", "master"))
 CLUSTER = ("namespace", "context", "kubeconfig", "image")
 
 
@@ -57,10 +56,9 @@ def resumed(settings: Settings, on_event: Listener) -> tuple[Settings, Record]:
         for name, option in OPTIONS.items()
         if name in earlier.settings and option.group != RUN and not is_given(name)
     }
-    if is_given("script") or is_given("command"):
-        inherited = {name: each for name, each in inherited.items() if name not in PROGRAM[:2]}
-    if any(map(is_given, USER)):
-        inherited = {name: each for name, each in inherited.items() if name not in USER}
+    for group in ALTERNATIVES:
+        if any(map(is_given, group)):
+            inherited = {name: each for name, each in inherited.items() if name not in group}
     if any(map(is_given, CLUSTER)):
         inherited.pop("local", None)
     merged = replace(settings, **inherited, resume=None)

@@ -103,7 +103,10 @@ class Actions:
             text = f"Training goes on from {found.name}, which was saved {found.age:.0f} s ago."
             self.on_event(Notice(text))
             return ()
-        if status.output_pod and is_new:
+        if "TRAIN_DIR" in job.kept_variables and self.folder.newest_checkpoint():
+            message = "The file's own TRAIN_DIR is empty, and no copy is ever put into it"
+            remedy = "Keep that folder on a claim, or remove TRAIN_DIR from the file."
+        elif status.output_pod and is_new:
             message = "No checkpoint had been copied from the lost chief to this machine"
             remedy = "Checkpoints in TRAIN_DIR are copied only while `up` or `attach` runs."
         else:

@@ -10,6 +10,7 @@ from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
 from bootstrap.run.observation import Observation
 from bootstrap.run.state import RunStatus
+from bootstrap.run.waits import explain_wait
 
 Part = Literal["store", "pods"]
 BACK = {"store": "The API server is back.", "pods": "The wait for the pods is over."}
@@ -26,6 +27,7 @@ class Announcer:
         self._rows: tuple[TaskRow, ...] = ()
         self._is_training = False
         self._away: set[Part] = set()
+        self._explained: set[tuple[int, str]] = set()
 
     def announce(self, status: RunStatus) -> None:
         last, self._last, record = self._last, status, status.record
@@ -58,6 +60,11 @@ class Announcer:
         tasks = observation.tasks
         if tasks and status.stage == TASK:
             self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
+        if tasks and status.phase == "running" and observation.is_complete:
+            wait = explain_wait(self._spec.job, tasks)
+            if wait and (status.attempt, wait) not in self._explained:
+                self._explained.add((status.attempt, wait))
+                self._on_event(Notice(wait))
 
     def set_outage(self, part: Part, error: Unreachable | None) -> None:
         if error and part not in self._away:

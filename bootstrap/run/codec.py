@@ -21,14 +21,15 @@ def keys(same: str, **renamed: str) -> dict[str, str]:
 
 # The fields that hold plain JSON. `encode` and `decode` name the others.
 KEYS: dict[type, dict[str, str]] = {
-    Program: keys("kind command args host_flags gpus retry variables interpreter"),
+    Program: keys("kind command args host_flags gpus retry variables interpreter literal identity"),
     Job: keys(
         "success grace max_restarts deadline stall_timeout start_timeout silence_timeout has_code "
         "needs_tensorflow requirements requirements_digest prepare prepares_each_chief data_dir "
-        "train_root preload total_steps omit_lone_config"
+        "train_root preload total_steps evaluator_grace kept_variables",
+        omit_lone_config="is_tfjob",
     ),
     ReplicaSpec: keys("replicas port template_hash"),
-    RunSpec: keys("manifests has_variables is_resumed no_run clean_up"),
+    RunSpec: keys("manifests has_variables is_resumed is_fresh no_run clean_up"),
     TaskPod: keys("task ip port uid node restarts", pod="name"),
     Outcome: keys("state message remedy culprit is_cluster_error"),
     RunStatus: keys(

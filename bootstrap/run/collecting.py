@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from bootstrap.errors import BootstrapError
-from bootstrap.events import Listener, Phase
+from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.protocol import HostLost, Hosts, TaskPod
+from bootstrap.plan.names import role_of
 from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.hints import hint, last_lines
@@ -35,6 +36,10 @@ def collect(
         if status.output_pod:
             on_event(Phase("Collecting the results"))
             record = copy_output(spec, status, status.output_pod, hosts, folder, cancel)
+            if record.collected:
+                record = record.with_warnings(
+                    copy_rest(spec, status, hosts, folder, on_event, cancel)
+                )
         if folder.log_failure:
             raise folder.log_failure
         record = explained(folder.with_output_facts(record), status, folder)
@@ -66,16 +71,47 @@ def copy_output(
     if left_out is None and record.collected:
         return as_lost(record, "a later run has replaced it in the pod", spec, hosts, folder)
     if left_out:
-        names = ", ".join(left_out[:MAX_NAMED])
-        if len(left_out) > MAX_NAMED:
-            names += f" and {len(left_out) - MAX_NAMED} more"
-        message = f"These entries of TRAIN_DIR were not copied: {names}."
+        message = f"These entries of TRAIN_DIR were not copied: {listed(left_out)}."
         remedy = (
             "Only regular files that the task's user can read are copied, and no symbolic links. "
             "The others are lost at the next run, or when the cluster is deleted."
         )
         record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     return replace(record, collected=True)
+
+
+def copy_rest(
+    spec: RunSpec,
+    status: RunStatus,
+    hosts: Hosts,
+    folder: RunFolder,
+    on_event: Listener,
+    cancel: Cancellation,
+) -> list[RunWarning]:
+    """With no shared folder, most savers leave the weights on a PS, and an evaluator its export."""
+    if spec.job.is_bundled or spec.job.train_root:
+        return []
+    warnings = []
+    for pod in status.pods:  # in turn, because two pods may have a file of the same name
+        role, failure = role_of(pod.task), hosts.failure(pod)
+        if role not in ("ps", "evaluator"):
+            continue
+        try:
+            if pod in status.silent_pods or (failure and failure.kind == "gone"):
+                raise HostLost(pod, failure.cause if failure else "its pod does not answer")
+            if names := hosts.collect_rest(pod, folder.output, cancel):
+                on_event(Notice(f"The output also has files from {pod.task}: {listed(names)}."))
+        except HostLost as lost:
+            if role == "evaluator":  # weights that are missing show in the output itself
+                message = f"What the evaluator wrote to its TRAIN_DIR is missing ({lost.message})."
+                remedy = "Use --train-dir on a volume, which all tasks then share."
+                warnings.append(RunWarning(message=message, remedy=remedy))
+    return warnings
+
+
+def listed(names: list[str]) -> str:
+    text = ", ".join(names[:MAX_NAMED])
+    return f"{text} and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else text
 
 
 def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: RunFolder) -> Record:
@@ -91,6 +127,8 @@ def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: Run
     else:
         message = f"The output is lost ({cause}). No checkpoint had been copied to this machine."
         remedy = "To keep it through such a loss, stay attached, or use --train-dir on a volume."
+    if spec.job.is_tfjob and not record.collected:
+        remedy += " What the job wrote to a claim of its own is still there."
     warning = RunWarning(message=message, remedy=remedy)
     return replace(record.with_warnings([warning]), collected=False)
 

@@ -19,6 +19,8 @@ class TaskStatus:
     process: ProcessStatus | None = None
     failure: Failure | None = None
     report_age: float = 0
+    quiet_for: float = 0
+    """Seconds since it printed something."""
 
     @property
     def task(self) -> str:

@@ -17,6 +17,7 @@ class Stream:
     heard_at: float
     report: tuple[ProcessStatus, float] | None = None
     """The last one, and when it came."""
+    printed_at: float = 0
 
 
 class Streams(Protocol):
@@ -93,8 +94,10 @@ class Observer:
             if silence > limit:
                 cause = f"its pod {pod.name} on {pod.node} has not answered for {silence:.0f} s"
                 failure = replace(failure or Failure(cause), kind="silent")
-            process, reported_at = self._streams.get(pod.task).report or (None, now)
-            tasks.append(TaskStatus(pod, process, failure, now - reported_at))
+            stream = self._streams.get(pod.task)
+            process, reported_at = stream.report or (None, now)
+            quiet_for = until - max(since, stream.printed_at)
+            tasks.append(TaskStatus(pod, process, failure, now - reported_at, quiet_for))
         return tasks
 
     def _silent_from(self, pod: TaskPod, failure: Failure | None, now: float) -> float:

@@ -12,6 +12,7 @@ from bootstrap.run.observation import Observation, TaskStatus
 from bootstrap.run.state import GPU_CHECK, REQUIREMENTS, Outcome
 
 Tasks = Sequence[TaskStatus]
+MAX_NAMED = 8
 STOPPED = Outcome(
     "stopped",
     "The run was stopped on request.",
@@ -40,7 +41,7 @@ def decide(
 
 def judge(job: Job, tasks: Tasks, restarts: int, may_wait: bool) -> Restart | Outcome | None:
     if has_succeeded(job, tasks):
-        return None if may_wait and is_in_grace(job, tasks) else success(job, tasks)
+        return None if may_wait and in_grace(job, tasks) else success(job, tasks)
     if starved := [each.task for each in tasks if each.is_out_of_memory]:
         return out_of_memory(starved[0])
     if evicted := out_of_storage(lost_tasks(job, tasks)):
@@ -66,8 +67,13 @@ def has_succeeded(job: Job, tasks: Tasks) -> bool:
         if any(each.process or not each.is_unreachable for each in unfinished):
             return False
     finished_ago = min(each.ended_ago for each in deciding if each.exit_code == 0)
+    counting = awaited(job, tasks)
+    if job.is_tfjob:  # under Kubeflow, what fails after the job's end does not fail the job
+        finished_ago, counting = succeeded_ago(job, tasks), []
+        if job.success == "workers":
+            counting = deciding
     for each in tasks:
-        if each in deciding or role_of(each.task) == "evaluator" or each.ended_ago > finished_ago:
+        if each in counting or each.ended_ago > finished_ago:
             if each.is_out_of_memory:
                 return False
             if each.has_own_error and not is_explained(job, each, tasks):
@@ -90,10 +96,27 @@ def awaited(job: Job, tasks: Tasks) -> list[TaskStatus]:
     return deciders(job, tasks) + [each for each in tasks if role_of(each.task) == "evaluator"]
 
 
-def is_in_grace(job: Job, tasks: Tasks) -> bool:
+def succeeded_ago(job: Job, tasks: Tasks) -> float:
     finished = deciders(job, tasks) if job.success == "workers" else [chief_of(job, tasks)]
-    waited = min(each.ended_ago for each in finished if each.exit_code == 0)
-    return waited < job.grace and any(each.state == "running" for each in awaited(job, tasks))
+    return min(each.ended_ago for each in finished if each.exit_code == 0)
+
+
+def grace_of(job: Job, task: str) -> float:
+    if role_of(task) == "evaluator" and job.evaluator_grace:
+        return job.evaluator_grace
+    return job.grace
+
+
+def in_grace(job: Job, tasks: Tasks) -> list[TaskStatus]:
+    """The tasks that a run which has succeeded still waits for."""
+    running = [each for each in awaited(job, tasks) if each.state == "running"]
+    waited = succeeded_ago(job, tasks)
+    return [each for each in running if waited < grace_of(job, each.task)]
+
+
+def names(tasks: Tasks) -> str:
+    text = ", ".join(each.task for each in tasks[:MAX_NAMED])
+    return f"{text} and {len(tasks) - MAX_NAMED} more" if len(tasks) > MAX_NAMED else text
 
 
 def success(job: Job, tasks: Tasks) -> Outcome:
@@ -107,13 +130,19 @@ def success_warnings(job: Job, tasks: Tasks) -> list[RunWarning]:
     """The tasks that a run which succeeded should have seen to their end, and did not."""
     unfinished = [each for each in awaited(job, tasks) if each.exit_code != 0]
     warnings = []
-    if cut := [each.task for each in unfinished if each.state in ("running", "stopped")]:
-        message = f"The run ended before these tasks had finished: {', '.join(cut[:8])}."
+    if cut := [each for each in unfinished if each.state in ("running", "stopped")]:
+        message = f"The run ended before these tasks had finished: {names(cut)}."
+        if any(role_of(each.task) == "evaluator" for each in cut):
+            message += " The last evaluation, and the model that it exports, may be missing."
         warnings.append(RunWarning(message=message, remedy="To wait longer, raise --grace."))
-    if lost := [each.task for each in unfinished if each.task not in cut]:
+    failed = [each for each in unfinished if each.state in ("failed", "out of memory")]
+    if failed:
+        message = f"{job.chief} has succeeded, but these tasks failed: {names(failed)}."
+        warnings.append(RunWarning(message=message, remedy="Their logs are in the run's folder."))
+    if lost := [each for each in unfinished if each not in cut and each not in failed]:
         message = (
             f"{job.chief} has succeeded, but a pod was lost, and it is not known whether these "
-            f"tasks had finished their work: {', '.join(lost[:8])}."
+            f"tasks had finished their work: {names(lost)}."
         )
         remedy = "If their work is missing, continue with `bootstrap up --resume last`."
         warnings.append(RunWarning(message=message, remedy=remedy))
@@ -218,10 +247,11 @@ def stage_failure(stage: str, failed: TaskStatus) -> Outcome:
         starved = out_of_memory(failed.task)
         return Outcome("failed", f"In the {stage} stage, {starved.message}", starved.remedy)
     if stage == GPU_CHECK:
-        remedy = (
-            "Use a -gpu image, and check that the node has NVIDIA's driver and container runtime "
-            "(k3s needs --runtime-class nvidia). To train on CPUs, remove --gpus."
-        )
+        remedy = "Use a -gpu image, and check that the node has NVIDIA's driver and runtime"
+        if role_of(failed.task) in TRAINING_ROLES:
+            remedy += " (k3s needs --runtime-class nvidia). To train on CPUs, pass --gpus 0."
+        else:
+            remedy += f", or take the {role_of(failed.task)}'s GPU out of the TFJob file."
         message = f"{failed.task} cannot compute on its GPU."
         return Outcome("failed", message, remedy, failed.task, is_cluster_error=True)
     remedy = ""

@@ -38,7 +38,7 @@ class PodStreams:
     def follow(self, pods: tuple[TaskPod, ...], attempt: int, stage: str) -> None:
         self.close()
         self._closed, self.printed_at, self.blocked = threading.Event(), time.monotonic(), ""
-        self._streams = {pod.task: Stream(time.monotonic()) for pod in pods}
+        self._streams = {pod.task: Stream(self.printed_at, None, self.printed_at) for pod in pods}
         self._parser.start_afresh()
         for pod in pods:
             self._spawn(self._read, pod, attempt, stage, self._streams[pod.task], self._closed)
@@ -85,7 +85,7 @@ class PodStreams:
                         log = self._write(log, offset, item)
                         self._parser.feed(pod.task, source, offset, item)
                         offset += len(item)
-                        stream.heard_at = self.printed_at = time.monotonic()
+                        stream.heard_at = stream.printed_at = self.printed_at = time.monotonic()
                         continue
                     if item.state == "running":
                         self._parser.feed(pod.task, source, offset, b"")

@@ -63,6 +63,7 @@ def make_request(settings: Settings, on_event: Listener) -> Request:
         layout=layout_of(plan.cluster),
         manifests=manifests(plan.cluster),
         is_resumed=earlier is not None,
+        is_fresh=plan.is_fresh,
         no_run=settings.no_run,
         clean_up=clean_up and not settings.local,
     )

@@ -5,12 +5,12 @@ import re
 import time
 from dataclasses import replace
 
-from bootstrap.errors import ClusterError
+from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.event_queue import EventQueue
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.local.hosts import LocalHosts
 from bootstrap.hosts.pods import objects
-from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings import Settings, with_cluster_flags
 from bootstrap.plan.settings.sources import checked
 from bootstrap.plan.settings.values import VARIABLE
 from bootstrap.results.log_parser import LogParser
@@ -35,25 +35,33 @@ def up(settings: Settings, on_event: Listener = ignore) -> Record:
         if request.settings.local:
             return up_locally(request, events)
 
-        # 2. Check the cluster, and collect an earlier run that nobody has collected.
-        remote = Remote(request.settings, events)
-        objects.check_names_are_free(remote.api, remote.name, request.run.spec.manifests)
-        variables = secret_variables(remote, request.settings) | request.variables
-        run = placed(request.run, remote, bool(variables), ensure_idle(remote, request.earlier))
+        try:
+            return up_in_cluster(request, events)
+        except BootstrapError as error:
+            error.remedy = with_cluster_flags(error.remedy, request.settings)
+            raise
 
-        with remote.hosts(run) as hosts:
-            # 3. Store the run in the cluster. From here on, any supervisor can finish it.
-            with new_folder(request, run.status.record):
-                lease = claim(remote, run, variables)
 
-            # 4. Deploy, provision, prepare, train, stop and collect: see run/reconcile.py.
-            actions = Actions(lease, hosts, request.folder, events, request.payload, variables)
-            parser = LogParser(events)
-            with contextlib.suppress(Superseded):
-                return supervise(actions, parser, request.settings.detach)
+def up_in_cluster(request: Request, events: Listener) -> Record:
+    # 2. Check the cluster, and collect an earlier run that nobody has collected.
+    remote = Remote(request.settings, events)
+    objects.check_names_are_free(remote.api, remote.name, request.run.spec.manifests)
+    variables = secret_variables(remote, request.settings) | request.variables
+    run = placed(request.run, remote, bool(variables), ensure_idle(remote, request.earlier))
 
-        # 5. Someone took over, as when this machine slept. Follow the run until it ends.
-        return wait_for_run(remote, replace(run, status=lease.stored_status), parser)
+    with remote.hosts(run) as hosts:
+        # 3. Store the run in the cluster. From here on, any supervisor can finish it.
+        with new_folder(request, run.status.record):
+            lease = claim(remote, run, variables)
+
+        # 4. Deploy, provision, prepare, train, stop and collect: see run/reconcile.py.
+        actions = Actions(lease, hosts, request.folder, events, request.payload, variables)
+        parser = LogParser(events)
+        with contextlib.suppress(Superseded):
+            return supervise(actions, parser, request.settings.detach)
+
+    # 5. Someone took over, as when this machine slept. Follow the run until it ends.
+    return wait_for_run(remote, replace(run, status=lease.stored_status), parser)
 
 
 def up_locally(request: Request, on_event: Listener) -> Record:

@@ -226,6 +226,10 @@ class Hosts:
         self._link.after_effect()
         return []
 
+    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
+        self._exec(pod)  # in the model only the chief writes, but the call can fail or wait
+        return []
+
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
         cluster = self._link.connect()
         self._link.promises.on_delete()

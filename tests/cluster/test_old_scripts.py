@@ -24,7 +24,9 @@ def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume)
     )
 
     shared = ["--volume", "shared:/shared", "--create-volume", "1Gi", "--train-dir", "/shared"]
-    record = space.run(*job, *shared).json
+    for arguments in [], ["--", "strategy"]:
+        record = space.run(*job, *shared, "--evaluator", "--workers", 0, *arguments).json
+        assert "Saving dict for global step 300" in log_of(record, "evaluator-0")
     assert (
         'model_checkpoint_path: "model.ckpt-3'
         in Path(record["dir"], "output/checkpoint").read_text()
@@ -36,7 +38,15 @@ def test_an_estimator_needs_a_shared_volume_and_finishes_with_one(space, volume)
     ]
 
 
-def test_weights_that_stayed_on_the_ps_are_explained(space):
+def test_weights_that_stayed_on_the_ps_are_fetched_or_explained(space):
+    save = "cd $TRAIN_DIR; mkdir m; for n in 1 2; do touch m/c-$n.data-0-of-1 m/c-$n.index; done"
+    index = """cd $TRAIN_DIR; mkdir m; echo 'model_checkpoint_path: "c-2"' >m/checkpoint"""
+    script = write("save.sh", f"if [ $3 = --job_name=ps ]; then {save}; else {index}; fi")
+    record = space.run(*SMALL, "--image", image("shell"), "--script", script).json
+    names = sorted(path.name for path in Path(record["dir"], "output/m").iterdir())
+    assert names == ["c-2.data-0-of-1", "c-2.index", "checkpoint"]
+    assert record["warnings"] == []
+
     script = write("index.sh", """echo 'model_checkpoint_path: "c-1"' >$TRAIN_DIR/checkpoint""")
     run = space.run(*SMALL, "--image", image("shell"), "--script", script)
     assert "The checkpoint c-1 is not in the chief's pod" in run.text

@@ -1,6 +1,7 @@
 """An Estimator for TensorFlow 1.15. It reads TF_CONFIG, and its PS write the checkpoints."""
 
 import os
+import sys
 
 import tensorflow as tf
 
@@ -10,9 +11,9 @@ def inputs():
 
 
 tf.logging.set_verbosity(tf.logging.INFO)
-estimator = tf.estimator.LinearRegressor(
-    [tf.feature_column.numeric_column("x")], model_dir=os.environ["TRAIN_DIR"]
-)
+strategy = tf.distribute.experimental.ParameterServerStrategy() if "strategy" in sys.argv else None
+config = tf.estimator.RunConfig(os.environ["TRAIN_DIR"], train_distribute=strategy)
+estimator = tf.estimator.LinearRegressor([tf.feature_column.numeric_column("x")], config=config)
 tf.estimator.train_and_evaluate(
     estimator,
     tf.estimator.TrainSpec(inputs, max_steps=300),

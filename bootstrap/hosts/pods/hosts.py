@@ -29,13 +29,15 @@ from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
+from bootstrap.plan.identity import task_labels
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
-from bootstrap.plan.names import COMPONENT, labels, selector
+from bootstrap.plan.names import COMPONENT, ROLES, labels, role_of, selector
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import RunSpec
 
 T = TypeVar("T")
 UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
+FRESH = "Replacing the pods, so that they read their inputs again. --no-fresh keeps them."
 OLD_SECCOMP = (
     "The node's default seccomp profile is too old for this image, which cannot start a thread "
     "under it (as with Docker before 20.10.10). Making the pods again without that profile."
@@ -57,6 +59,7 @@ class PodHosts:
         self._output = PodOutput(spec.job, run_id, on_event)
         self.deleted: list[str] = []
         self._dead_nodes: set[str] = set()
+        self._replaced: set[str] = set()
         self._cleanup = contextlib.ExitStack()
         self._watch = PodWatch(self._api, selector(labels(name)))
         self._cleanup.callback(self._watch.close)
@@ -99,6 +102,8 @@ class PodHosts:
     def deploy(self) -> None:
         self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
         self._on_event(self._by_hand.apply())
+        found = self._api.find("Pod", selector(labels(self._name))) if self._spec.is_fresh else []
+        old = [pod for pod in map(Pod, found) if pod.role in ROLES and not pod.is_deleted]
         try:
             brief = self._api.with_retry_timeout(BRIEF_RETRY_TIMEOUT)
             found = apply_all(brief, self._name, self._spec.manifests)
@@ -106,6 +111,10 @@ class PodHosts:
             self._on_event(Notice(f"{error.message.rstrip('.')}. Trying again."))
             found = apply_all(self._api, self._name, self._spec.manifests)
         objects.delete_roles(self._api, found, kept=self._spec.layout)
+        if old:
+            self._on_event(Notice(FRESH))
+            self._replaced.update(pod.uid for pod in old)
+            for_each(lambda pod: self._api.delete("Pod", pod.name), old)
 
     def provision(
         self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
@@ -114,7 +123,7 @@ class PodHosts:
         for_each(lambda pod: self._api.delete("Pod", pod.name, gracePeriodSeconds=0), silent)
         self._on_event(self._by_hand.discover())
         layout, chief = self._spec.layout, self._job.chief
-        deleted = {pod.uid for pod in silent}
+        deleted = self._replaced | {pod.uid for pod in silent}
         try:
             pods = self._await_pods(payload, is_restart, lambda pod: pod.uid in deleted, cancel)
         except SeccompTooOld:
@@ -124,7 +133,7 @@ class PodHosts:
             pods = self._await_pods(payload, False, lambda pod: pod.has_default_seccomp, cancel)
         assigned = assign_tasks(layout, pods)
         unlabelled = [task for task, pod in assigned.items() if pod.task != task]
-        for_each(lambda task: label_pod(self._api, assigned[task], task), unlabelled)
+        for_each(lambda task: self._label(assigned[task], task), unlabelled)
         for explanation in self._by_hand.label_and_copy(chief, assigned[chief].name):
             self._on_event(explanation)
         return [
@@ -197,6 +206,12 @@ class PodHosts:
         self._on_event(self._by_hand.collect(chief.name, self.folders.train))
         return self._with_retries(chief, lambda run: self._output.collect(run, output, cancel))
 
+    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
+        is_ps = role_of(pod.task) == "ps"
+        return self._with_retries(
+            pod, lambda run: self._output.collect_rest(run, output, is_ps, cancel)
+        )
+
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
         ours = {each["metadata"]["labels"].get(COMPONENT) for each in self._spec.manifests}
         spared = {"notebook", "tensorboard"} - ours if keep_apps else set()
@@ -235,6 +250,10 @@ class PodHosts:
             is_outdated=is_outdated,
         )
         return discovery.wait(make_ready, cancel.check)
+
+    def _label(self, pod: Pod, task: str) -> None:
+        kubeflows = task_labels(task, self._job.chief) if self._job.is_tfjob else {}
+        label_pod(self._api, pod, task, kubeflows)
 
     def _runner(self, pod_name: str) -> Runner:
         return Runner(self._api, pod_name, self._job.silence_timeout)

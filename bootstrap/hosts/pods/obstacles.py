@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from bootstrap.errors import ClusterError
 from bootstrap.kube.errors import remedy_for
 from bootstrap.kube.pods import Pod
+from bootstrap.plan.gpus import NAMES_GPUS
 from bootstrap.plan.images import DEFAULT_IMAGE, TF1_IMAGE
-from bootstrap.plan.names import Json
+from bootstrap.plan.names import TRAINING_ROLES, Json
 from bootstrap.plan.specs import Job
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -24,6 +25,9 @@ MORE_STORAGE = (
 WRONG_PROCESSOR = (
     "The image is built for another processor: the official TensorFlow images are amd64, and "
     "Apple silicon is arm64. Use an arm64 image with --image, or train here with --local."
+)
+MAKE_CLAIM = (
+    "Make that claim. --create-volume SIZE makes those of a TFJob file, and the first --volume's."
 )
 AUTOSCALING = "On a cluster that adds nodes by itself, wait for them with --start-timeout 10m."
 
@@ -60,23 +64,45 @@ def pod_obstacle(pod: Pod) -> Obstacle | None:
 def unschedulable(pod: Pod, words: str) -> Obstacle:
     message = f"No node can take the {pod.role} pod {pod.name}: {words}"
     if re.search(r"persistentvolumeclaim \S+ not found", words):
-        return Obstacle(message, "Make that claim, or add --create-volume SIZE.", 2)
+        return Obstacle(message, MAKE_CLAIM, 2)
     if "PersistentVolumeClaim" in words:
         remedy = "No volume is bound to that claim: see `kubectl describe pvc` for the reason."
         return Obstacle(message, remedy, 30, is_capacity=True)
     prefix = "--ps-" if pod.role == "ps" else "--"
     if lacking := re.search(r"Insufficient (\S+/[\w.-]*\w)", words):
-        remedy = (
-            f"No node has a free {lacking[1]}. Lower --gpus or --workers, install NVIDIA's device "
-            "plugin, or name the nodes' resource with --gpu-resource."
-        )
+        remedy = lacking_device(pod.role, lacking[1])
     elif lacking := re.search(r"Insufficient (cpu|memory)", words):
         remedy = f"Lower {prefix}{lacking[1]} or the number of pods, or use larger nodes."
+        if len(pod.raw["spec"]["containers"] + pod.raw["spec"].get("initContainers", [])) > 1:
+            remedy += " The other containers' resources are set only in the TFJob file."
+    elif "free ports" in words:
+        remedy = (
+            "With hostNetwork or a hostPort, each pod needs its port on a node to itself. Remove "
+            "that from the TFJob file, or use no more pods than there are nodes."
+        )
     elif "Insufficient ephemeral-storage" in words:
         remedy = "Lower --ephemeral-storage or the number of pods, or use larger nodes."
+    elif pod.is_from_tfjob:
+        remedy = (
+            f"Check the {pod.role}'s nodeSelector, affinity and tolerations in the TFJob file, any "
+            "--node-selector, and the nodes' taints and readiness."
+        )
     else:
         remedy = "Check --node-selector, and the nodes' taints and readiness."
     return Obstacle(message, f"{remedy} {AUTOSCALING}", 3, is_capacity=True)
+
+
+def lacking_device(role: str, resource: str) -> str:
+    """--gpus reaches only the tasks that train, and only resources that are GPUs."""
+    if role in TRAINING_ROLES and re.search(NAMES_GPUS, resource):
+        return (
+            f"No node has a free {resource}. Lower --gpus or --workers, install NVIDIA's device "
+            "plugin, or name the nodes' resource with --gpu-resource."
+        )
+    return (
+        f"No node has a free {resource}. Install its device plugin, or take it out of the {role}'s "
+        "resources in the TFJob file."
+    )
 
 
 def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
@@ -97,7 +123,8 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
         return Obstacle(
             f"Cannot pull the image {image}: {words}",
             "Check its name and tag, and give --pull-secret for a private one. If a large pull "
-            "timed out on minikube, use `minikube image load`.",
+            "timed out on minikube, use `minikube image load`, and in a TFJob file set "
+            "imagePullPolicy: IfNotPresent.",
             timeout,
             is_pull=True,
         )
@@ -119,6 +146,9 @@ def container_obstacle(pod: Pod, status: Json) -> Obstacle | None:
         if code in KILLED:  # its words are only its last log lines
             message = f"The container {status['name']} of {pod.name} was ended"
         remedy = "Check that container's image and command, and its memory limit."
+        is_root = not pod.raw["spec"].get("securityContext", {}).get("runAsNonRoot")
+        if not is_root and re.search(r"(?i)not permitted|permission denied|are you root", words):
+            remedy = "Here containers do not run as root by default. Pass --run-as-root."
         message = f"{message} ({ended.get('reason')}, exit code {code})"
         return Obstacle(message, remedy, 45 if code in KILLED else 3)
     if reason not in USUAL_WAITS:
@@ -190,7 +220,9 @@ def event_obstacle(event: Json) -> Obstacle | None:
             timeout=2 if "not found" in words else 120,
         )
     if event.get("reason") == "FailedCreatePodSandBox":
-        remedy = "Check --runtime-class, and the node's network plugin."
+        remedy = (
+            "Check --runtime-class or the file's runtimeClassName, and the node's network plugin."
+        )
         return Obstacle(f"The node cannot set up the pod {pod}: {words}", remedy, 30)
     return None
 

@@ -14,6 +14,7 @@ from bootstrap.hosts.protocol import SavedCheckpoint
 from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.mirror import CheckpointSync
+from bootstrap.hosts.transfer.other_tasks import fetch_missing
 from bootstrap.hosts.transfer.pod_files import PodFiles
 from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.plan.launch import pod_folders
@@ -33,7 +34,7 @@ class PodOutput:
     def __init__(self, job: Job, run_id: str, on_event: Listener) -> None:
         self._train_dir, self._is_on_volume = pod_folders(job, run_id).train, bool(job.train_root)
         self._scratch_dir, self._on_event = f"{WORK_DIR}/runs/{run_id}/snapshots", on_event
-        self._run = run_id
+        self._run, self._job = run_id, job
         self._syncs: dict[str, CheckpointSync] = {}
         self._said: set[str] = set()
         self._failing_since: float | None = None
@@ -44,6 +45,8 @@ class PodOutput:
         self._failing_since = None
         with runner.files() as shell:
             files = PodFiles(shell)
+            if own := self._own_train_dir(files):  # the user's folder, which is only ever read
+                return restart_point(files.listing(own))
             listing = files.listing(self._train_dir)
             if listing and listing.files and (self._is_on_volume or not overwrite):
                 return restart_point(listing)  # whatever it holds is newer than our copy
@@ -57,7 +60,7 @@ class PodOutput:
         cancel.sleep(POLL_SECONDS)
         try:
             with connect(runner, cancel) as files:
-                self._keep_up(self._sync(runner, output), files, cancel)
+                self._keep_up(self._sync(runner, files, output), files, cancel)
         except (StreamBroken, Unreachable) as error:
             self._failing_since = self._failing_since or time.monotonic()
             if time.monotonic() - self._failing_since > FAILING_SECONDS:
@@ -75,7 +78,14 @@ class PodOutput:
 
     def collect(self, runner: Runner, output: Path, cancel: Cancellation) -> list[str] | None:
         with connect(runner, cancel) as files:
-            return self._sync(runner, output).collect(files)
+            return self._sync(runner, files, output).collect(files)
+
+    def collect_rest(
+        self, runner: Runner, output: Path, is_ps: bool, cancel: Cancellation
+    ) -> list[str]:
+        with connect(runner, cancel) as files:
+            train_dir = self._own_train_dir(files) or self._train_dir
+            return fetch_missing(files, train_dir, output, is_ps)
 
     def _keep_up(self, sync: CheckpointSync, files: PodFiles, cancel: Cancellation) -> None:
         while True:
@@ -101,9 +111,18 @@ class PodOutput:
             # Looking at a folder of many files must leave the pod's processor to the trainer.
             cancel.sleep(max(POLL_SECONDS, 2 * sync.look_seconds) - (time.monotonic() - began))
 
-    def _sync(self, runner: Runner, output: Path) -> CheckpointSync:
-        new = CheckpointSync(self._train_dir, self._scratch_dir, output, not self._is_on_volume)
+    def _sync(self, runner: Runner, files: PodFiles, output: Path) -> CheckpointSync:
+        own = self._own_train_dir(files)
+        can_link = not (own or self._is_on_volume)
+        new = CheckpointSync(own or self._train_dir, self._scratch_dir, output, can_link)
         return self._syncs.setdefault(runner.pod, new)
+
+    def _own_train_dir(self, files: PodFiles) -> str:
+        """Only the pod knows, because the value may come from a ConfigMap or the image."""
+        if "TRAIN_DIR" not in self._job.kept_variables:
+            return ""
+        workdir = pod_folders(self._job, self._run).code if self._job.has_code else ""
+        return files.own_train_dir(workdir)
 
     def _say_once(self, subject: str, text: str) -> None:
         if subject not in self._said:

@@ -19,12 +19,14 @@ def assign_tasks(layout: Layout, pods: list[Pod]) -> dict[str, Pod]:
     return assigned
 
 
-def label_pod(api: Api, pod: Pod, task: str) -> None:
+def label_pod(api: Api, pod: Pod, task: str, labels: dict[str, str]) -> None:
     # The cost makes a Deployment that shrinks give up its highest indices.
     cost = {"controller.kubernetes.io/pod-deletion-cost": str(-index_of(task))}
     try:
         api.patch(
-            "Pod", pod.name, {"metadata": {"labels": {TASK_LABEL: task}, "annotations": cost}}
+            "Pod",
+            pod.name,
+            {"metadata": {"labels": {TASK_LABEL: task, **labels}, "annotations": cost}},
         )
     except Refused as refusal:
         if refusal.status != 404:  # a pod that has just gone shows as a failure in a moment

@@ -63,6 +63,9 @@ class PodFiles:
         files, _, writers = rest.rpartition("//\n")
         return Listing(parse_files(files, writers.split()), int(now))
 
+    def own_train_dir(self, workdir: str) -> str:
+        return self._ask("own_train_dir", workdir)
+
     def uncopyable(self, folder: str) -> list[str]:
         names = self._ask("uncopyable", folder).split("//\n")[:-1]
         return sorted(local_name(name.removeprefix("./")) for name in names)

@@ -9,7 +9,8 @@ import mnist_replica
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Transfer
 from bootstrap.plan.payload.files import File, Payload
-from bootstrap.plan.planning import project_name, requirements_name
+from bootstrap.plan.planning import requirements_name
+from bootstrap.plan.programs import project_name
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.conflicts import NAMED_DATA, in_project, is_on_volume
 from mnist_replica import data

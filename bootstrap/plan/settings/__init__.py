@@ -3,6 +3,8 @@
 None means "not given": the default then depends on the TFJob file or on the run being resumed.
 """
 
+import re
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -56,6 +58,7 @@ class Settings:
         PODS, values.whole_number(0, values.MAX_REPLICAS), "N", "Workers [2]."
     )
     chief: bool | None = switch(PODS, "Add a chief task; without one, worker 0 is the chief.", None)
+    master: bool | None = switch(PODS, "As --chief, with the task type master.", None)
     evaluator: bool | None = switch(PODS, "Add an evaluator task.", None)
     image: str | None = option(
         PODS, values.image, "IMAGE", "The pods' image [docker.io/tensorflow/tensorflow:2.17.0]."
@@ -90,7 +93,7 @@ class Settings:
         PODS, values.volume, "CLAIM:PATH", "Mount this claim in every pod.", ()
     )
     create_volume: str | None = option(
-        PODS, values.size, "SIZE", "Make the first --volume's claim if it is missing."
+        PODS, values.size, "SIZE", "Make the first --volume's claim, and a TFJob's, if missing."
     )
 
     script: str | None = option(JOB, values.path, "FILE", "Your trainer [the bundled one].")
@@ -119,7 +122,7 @@ class Settings:
         JOB, values.one_of("chief", "workers"), "chief|workers", "Which tasks must exit with 0."
     )
     grace: float | None = option(
-        JOB, values.seconds, "TIME", "How long to wait for tasks after the chief [30s]."
+        JOB, values.seconds, "TIME", "How long to wait after the chief [30s; an evaluator 15m]."
     )
     max_restarts: int | None = option(
         JOB, values.whole_number(0, 1000), "N", "The most restarts after lost tasks [3]."
@@ -146,6 +149,7 @@ class Settings:
         RUN, values.path, "RUN|last", "Continue from an earlier run's output."
     )
     detach: bool = switch(RUN, "Return when the tasks have started.")
+    fresh: bool | None = switch(RUN, "Replace the pods first [if a TFJob needs it].", None)
     no_run: bool = switch(RUN, "Make the pods and upload, but start nothing.")
     rm: bool | None = switch(RUN, "Delete the cluster when the results are collected.", None)
     explain: bool = switch(RUN, "Show the kubectl command for each step.")
@@ -169,6 +173,16 @@ class Settings:
 OPTIONS: dict[str, Option] = {
     each.name: each.metadata["option"] for each in fields(Settings) if each.metadata
 }
+
+
+def with_cluster_flags(remedy: str, settings: Settings) -> str:
+    """Make the commands in a remedy reach this cluster, whose name may have come from a file."""
+    words = []
+    for name in "name", "namespace", "context", "kubeconfig":
+        if getattr(settings, name) and name not in settings.ambient:
+            words += [flag_of(name), getattr(settings, name)]
+    command = r"`(bootstrap (?:attach|status|stop|down)(?: --force)?)`"
+    return re.sub(command, lambda found: f"`{found[1]} {shlex.join(words)}".rstrip() + "`", remedy)
 
 
 def flag_of(name: str) -> str:

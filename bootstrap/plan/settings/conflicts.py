@@ -12,6 +12,7 @@ from bootstrap.plan.settings import Settings, flag_of
 NAMED_DATA = ("sample", "mnist", "fashion-mnist")
 EXCLUSIVE = (
     ("script", "command"),
+    ("chief", "master"),
     ("run_as_root", "run_as_user"),
     ("detach", "rm"),
     ("no_run", "rm"),
@@ -33,7 +34,7 @@ def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[Inp
             yield InputError(f"{flag_of(name)} needs a cluster.", "Remove it, or remove --local.")
     if settings.resume:
         return  # the rest may be in the earlier run's settings, and is checked with those
-    if settings.workers == 0 and not (settings.chief or settings.file):
+    if settings.workers == 0 and not (settings.chief or settings.master or settings.file):
         yield InputError(
             "With --workers 0, no task would train.", "Give 1 or more, or add --chief."
         )
@@ -80,7 +81,7 @@ def missing_files(settings: Settings) -> Iterator[InputError]:
 
 
 def misplaced_storage(settings: Settings) -> Iterator[InputError]:
-    if settings.create_volume and not settings.volume:
+    if settings.create_volume and not (settings.volume or settings.file):
         yield InputError("--create-volume needs a claim to make.", "Add --volume CLAIM:PATH.")
     if settings.train_dir and not (settings.file or is_on_volume(settings, settings.train_dir)):
         yield InputError(

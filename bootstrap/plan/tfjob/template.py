@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from bootstrap.plan.draft import RoleDraft
+from bootstrap.plan.gpus import COUNTS_GPUS, GPU_RESOURCE
 from bootstrap.plan.names import CONTAINER, PORT, Json
 from bootstrap.plan.settings import values
 from bootstrap.plan.specs import Retry
-from bootstrap.plan.templates import COUNTS_GPUS, GPU_RESOURCE
 from bootstrap.plan.tfjob.section import Section
 
 POD_FIELDS = """affinity automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
@@ -15,7 +15,7 @@ hostAliases hostIPC hostNetwork hostPID hostUsers hostname nodeName os overhead 
 priority priorityClassName readinessGates resourceClaims resources runtimeClassName schedulerName
 schedulingGates serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
 terminationGracePeriodSeconds topologySpreadConstraints"""
-CONTAINER_FIELDS = """envFrom image imagePullPolicy lifecycle name resizePolicy stdin stdinOnce
+CONTAINER_FIELDS = """image imagePullPolicy lifecycle name resizePolicy stdin stdinOnce
 terminationMessagePath terminationMessagePolicy tty volumeDevices workingDir"""
 MOUNT_FIELDS = "mountPropagation name readOnly recursiveReadOnly subPath subPathExpr"
 PROBES = "livenessProbe readinessProbe startupProbe"
@@ -47,7 +47,7 @@ def read_template(template: Section) -> RoleDraft:
     pod = spec.kept(POD_FIELDS) | without_empty(
         volumes=spec.take("volumes", list),
         tolerations=spec.take("tolerations", list),
-        imagePullSecrets=spec.take("imagePullSecrets", list),
+        imagePullSecrets=without_twins(spec.take("imagePullSecrets", list) or []),
         nodeSelector=spec.take("nodeSelector", dict),
         securityContext=spec.take("securityContext", dict),
         initContainers=[
@@ -96,9 +96,10 @@ def words(container: Section, key: str) -> list[str]:
 
 def read_container(container: Section, also: str = "") -> Json:
     result = container.kept(f"{CONTAINER_FIELDS} {also}") | without_empty(
-        env=[item(each, "name", "value valueFrom") for each in container.sections("env")],
+        env=named_once([read_variable(each) for each in container.sections("env")]),
+        envFrom=container.take("envFrom", list),
         volumeMounts=read_mounts(container),
-        ports=[read_port(each) for each in container.sections("ports")],
+        ports=read_ports(container),
         resources=read_resources(container.section("resources")),
         securityContext=container.take("securityContext", dict),
     )
@@ -106,6 +107,39 @@ def read_container(container: Section, also: str = "") -> Json:
         raise container.error("image", "is not text", "Give an image's name.")
     container.finish()
     return result
+
+
+def read_variable(entry: Section) -> Json:
+    variable = item(entry, "name", "value valueFrom")
+    if not isinstance(variable.get("value", ""), str):
+        raise entry.error("value", "is not text", "Put it in quotes.")
+    return variable
+
+
+def named_once(env: list[Json]) -> list[Json]:
+    """In a pod the last of one name wins, but an apply refuses twins.
+
+    An earlier one that another value refers to, as in $(PATH):/more, stays under another name.
+    """
+    kept = []
+    for index, entry in enumerate(env):
+        name, later = entry["name"], env[index + 1 :]
+        twin = next((at for at, each in enumerate(later) if each["name"] == name), None)
+        if twin is None:
+            kept.append(entry)
+            continue
+        reference, alias = f"$({name})", f"{name}_EARLIER_{index}"
+        users = [each for each in later[: twin + 1] if reference in each.get("value", "")]
+        for user in users:
+            parts = user["value"].split("$$")  # which is how Kubernetes writes a plain $
+            user["value"] = "$$".join(part.replace(reference, f"$({alias})") for part in parts)
+        if users:
+            kept.append(entry | {"name": alias})
+    return kept
+
+
+def without_twins(items: list[Json]) -> list[Json]:
+    return [each for index, each in enumerate(items) if each not in items[:index]]
 
 
 def read_mounts(owner: Section) -> list[Json]:
@@ -118,6 +152,15 @@ def item(section: Section, required: str, others: str) -> Json:
     if not result[required]:
         raise section.error("", f"has no {required}", "Check its spelling and dashes.")
     return result
+
+
+def read_ports(container: Section) -> list[Json]:
+    ports: dict[str, Json] = {}
+    for port in map(read_port, container.sections("ports")):
+        key = f"{port['containerPort']}/{port.get('protocol', 'TCP')}"
+        if key not in ports or port.get("name") == "tfjob-port":
+            ports[key] = port
+    return list(ports.values())
 
 
 def read_port(port: Section) -> Json:

@@ -10,7 +10,7 @@ from bootstrap.events import Listener, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import apply_all
-from bootstrap.hosts.pods.obstacles import check_image
+from bootstrap.hosts.pods.obstacles import MAKE_CLAIM, check_image
 from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import MISSING_RIGHT, Refused, StreamBroken, remedy_for
@@ -23,7 +23,7 @@ from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked, task_environment
 from bootstrap.plan.specs import Job
-from bootstrap.plan.templates import main_container
+from bootstrap.plan.templates import claim_names, main_container
 from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
 from bootstrap.tools.doctor.nodes import node_checks
@@ -219,14 +219,10 @@ class Examination:
         return "the job fits"
 
     def _references(self) -> str:
-        volumes = [volume for spec in self._specs.values() for volume in spec["volumes"]]
-        claims = {each.get("persistentVolumeClaim", {}).get("claimName") for each in volumes}
-        to_be_made = self.plan.cluster.claim and self.plan.cluster.claim[0]
-        for claim in sorted(claims - {None, to_be_made}):
+        claims = {name for spec in self._specs.values() for name in claim_names(spec)}
+        for claim in sorted(claims - set(self.plan.cluster.claims)):
             if not self._api.get(objects.CLAIM, claim):
-                raise ClusterError(
-                    f"There is no claim {claim}.", "Make that claim, or add --create-volume SIZE."
-                )
+                raise ClusterError(f"There is no claim {claim}.", MAKE_CLAIM)
         for secret in filter(None, [*self.plan.settings.secret, self.plan.settings.pull_secret]):
             secret_values(self._api, secret)
         return "all that are named exist"

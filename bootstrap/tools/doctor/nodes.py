@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bootstrap.hosts.pods.obstacles import AUTOSCALING, WRONG_PROCESSOR
+from bootstrap.hosts.pods.obstacles import AUTOSCALING, WRONG_PROCESSOR, lacking_device
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.kube.quantities import amount, demand, readable
@@ -13,8 +13,6 @@ from bootstrap.plan.planning import Plan
 from bootstrap.plan.specs import Job, Role
 from bootstrap.plan.templates import main_container
 from bootstrap.tools.doctor.check import Check
-
-GPU_REMEDY = "Install NVIDIA's device plugin, lower --gpus or --workers, or set --gpu-resource."
 
 
 def node_checks(api: Api, plan: Plan, job: Job) -> Iterator[Check]:
@@ -74,8 +72,11 @@ def room_check(
             if room is None:
                 listed = ", ".join(f"{name}={readable(name, need)}" for name, need in needs.items())
                 detail = f"none of {len(eligible)} nodes has {listed} left for {role_name}-{index}"
-                lower = "Lower --cpu, --memory or the number of pods, and check --node-selector."
-                remedy = GPU_REMEDY if title == "GPUs" else lower
+                remedy = "Lower --cpu, --memory or the number of pods, and check --node-selector."
+                if role_name == "ps":
+                    remedy = "Lower --ps-cpu, --ps-memory or --ps."
+                if title == "GPUs":
+                    remedy = lacking_device(role_name, resources[0])
                 return Check(title, "failed", detail, f"{remedy} {AUTOSCALING}")
             room.update({name: room[name] - need for name, need in needs.items()})
     return Check(title, "ok", f"{len(nodes)} ready nodes have enough {' and '.join(resources)}")

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict, dataclass, replace
 
+from bootstrap.plan.gpus import GPU_RESOURCE
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import MANAGED_BY, Json
-from bootstrap.plan.templates import GPU_RESOURCE, SMALL_REQUESTS
+from bootstrap.plan.templates import SMALL_REQUESTS
 
 LAB_LABELS = {MANAGED_BY: "bootstrap-lab"}
 STUDENT = "bootstrap/student"

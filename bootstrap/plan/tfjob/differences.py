@@ -1,0 +1,101 @@
+"""Finds what a file relies on that is different here from Kubeflow. docs/tfjob.md lists it all."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from bootstrap.plan import identity
+from bootstrap.plan.draft import Draft, RoleDraft
+from bootstrap.plan.images import is_always_pulled
+from bootstrap.plan.names import CONTAINER, PLACEHOLDER, ROLES, Json, chief_task
+from bootstrap.plan.templates import main_container
+
+READ_AT_START = {"configMap", "secret", "projected", "emptyDir", "ephemeral", "gitRepo", "image"}
+USE_INDEX = f"For the task's number, give it a variable from the label {identity.INDEX}."
+
+
+def reads_at_start(template: Json) -> bool:
+    """Would a pod that was kept hold something that a new one would get afresh?"""
+    pod, container = template["spec"], main_container(template)
+    if pod.get("initContainers") or len(pod["containers"]) > 1:
+        return True
+    if "envFrom" in container or "postStart" in json.dumps(container.get("lifecycle")):
+        return True
+    if re.search(r'"(configMap|secret)KeyRef":', json.dumps(container.get("env"))):
+        return True
+    for volume in pod.get("volumes", []):
+        # A volume that names no source is an emptyDir.
+        if isinstance(volume, dict) and (READ_AT_START & volume.keys() or len(volume) == 1):
+            return True
+    policy = container.get("imagePullPolicy")
+    return policy == "Always" if policy else is_always_pulled(container.get("image"))
+
+
+def differences(draft: Draft, name: str) -> Iterator[str]:
+    names = {name, draft.settings.get("name", name)}
+    is_distributed = sum(role.replicas for role in draft.roles.values()) > 1
+    for role_name, role in draft.roles.items():
+        yield from lacking_labels(role_name, role, name, chief_task(draft.roles))
+        yield from lacking_names(role, names)
+        for sidecar in role.template["spec"]["containers"]:
+            if sidecar["name"] != CONTAINER:
+                yield (
+                    f"The container {sidecar['name']} is started again whenever it ends, because "
+                    "its pod belongs to a Deployment, and the run does not wait for it. "
+                    "If it must run only once, move it to initContainers."
+                )
+        variables = [entry["name"] for entry in main_container(role.template).get("env", [])]
+        if is_distributed and "TF_CONFIG" in variables:
+            yield "Its TF_CONFIG is replaced by each task's own, as under Kubeflow."
+        for word in role.literal_words:
+            for placeholder in re.findall(PLACEHOLDER, word):
+                yield (
+                    f"{{{placeholder}}} is inside a longer argument, so it stays as it is. "
+                    "To have it filled in, begin an argument or a flag's value with it."
+                )
+
+
+def lacking_labels(role_name: str, role: RoleDraft, name: str, chief: str) -> Iterator[str]:
+    pod, container = role.template["spec"], main_container(role.template)
+    late = identity.late_labels(role_name, role.replicas, chief)
+    supplied = {
+        variable: label
+        for variable, label in identity.identity_variables(container).items()
+        if label in late
+    }
+    others = [each for each in container.get("env", []) if each["name"] not in supplied]
+    rest = json.dumps([others, container.get("volumeMounts"), other_parts(pod)])
+    too_early = [label for label in late if f"['{label}']" in rest]
+    too_early += [label for variable, label in supplied.items() if f"$({variable})" in rest]
+    for label in too_early:
+        yield (
+            f"The label {label} is still empty when a {role_name} pod starts. Read it only in the "
+            f"{CONTAINER} container, into a variable that the command or the trainer uses."
+        )
+    known = {*identity.role_labels(name, role_name, 1, chief), identity.JOB_ROLE}
+    known |= set(role.template.get("metadata", {}).get("labels", {}))
+    for label in re.findall(identity.LABEL_PATH, json.dumps(pod)):
+        if label not in known and not label.startswith(("app.kubernetes.io/", "topology.")):
+            yield (
+                f"The pods have no label {label}, so what reads it is empty. They have Kubeflow "
+                f"1.9's labels, such as {identity.INDEX}."
+            )
+
+
+def other_parts(pod: Json) -> list[object]:
+    sidecars = [each for each in pod["containers"] if each["name"] != CONTAINER]
+    return [sidecars, pod.get("initContainers"), pod.get("volumes")]
+
+
+def lacking_names(role: RoleDraft, job_names: set[str]) -> Iterator[str]:
+    text = json.dumps([role.command, role.args, role.template["spec"]])
+    jobs, roles = "|".join(map(re.escape, sorted(job_names))), "|".join(ROLES)
+    for host in re.findall(rf"(?<![a-z0-9])(?:{jobs})-(?:{roles})-(?:\d+|(?=[$%{{]))", text):
+        yield (
+            f"The host name {host} does not resolve, because a task has no Service of its own. "
+            "Take the addresses from TF_CONFIG, {ps_hosts} or {worker_hosts}."
+        )
+    if re.search(r'HOSTNAME|hostname\b(?!")|"hostname"[],]', text.replace("io/hostname", "")):
+        yield f"A pod's HOSTNAME ends in random letters, not in its task's number. {USE_INDEX}"
+    if '"metadata.name"' in text:
+        yield f"A pod's metadata.name ends in random letters, not in its task's number. {USE_INDEX}"
