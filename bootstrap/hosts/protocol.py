@@ -131,7 +131,9 @@ class Hosts(Protocol):
     def collect(self, chief: TaskPod, output: Path, cancel: Cancellation) -> list[str] | None:
         """Make `output` like TRAIN_DIR. Returns what was left out, or None for no such folder."""
 
-    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
+    def collect_rest(
+        self, pod: TaskPod, output: Path, began: float, cancel: Cancellation
+    ) -> list[str]:
         """Add what `output` lacks from a PS's or an evaluator's TRAIN_DIR. Returns the names."""
 
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:

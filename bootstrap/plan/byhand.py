@@ -51,6 +51,8 @@ class Commands:
         argv = ["python" if word == PYTHON else word for word in launch.argv]
         # The user's own variables may be secret, so only ours are shown.
         ours = [name for name in ("DATA_DIR", "TRAIN_DIR", "TF_CONFIG") if name in launch.env]
+        for name in launch.kept:
+            argv = [word.replace(f"$({name})", launch.env[name]) for word in argv]
         words = ["env", *(f"{name}={launch.env[name]}" for name in ours), *argv]
         if launch.workdir:
             words = ["sh", "-c", f'cd {shlex.quote(launch.workdir)} && exec "$@"', "-", *words]

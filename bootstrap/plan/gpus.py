@@ -85,16 +85,25 @@ def set_gpus(pod: Json, container: Json, role: str, gpus: int, settings: Setting
             pod.setdefault("nodeSelector", {}).update([pair.split("=", 1)])
     if is_overridden or settings.gpu_resource:
         for amounts in (container["resources"].get(key, {}) for key in ("limits", "requests")):
-            shares = [name for name in amounts if re.search(NAMES_GPUS, name)]
-            for name in gpu_names(amounts, settings) + (
-                shares if is_overridden and not gpus else []
-            ):
-                amounts.pop(name, None)
+            for name in gpu_names(amounts, settings):
+                del amounts[name]
         if gpus and is_advertised:
             container["resources"].setdefault("limits", {})[resource] = gpus
     if not gpus:
+        if is_overridden:
+            remove_shares(pod, container["resources"])
         return
     for key in sorted({GPU_RESOURCE, resource} if is_advertised else {GPU_RESOURCE}):
         toleration = {"key": key, "operator": "Exists", "effect": "NoSchedule"}
         if toleration not in pod.setdefault("tolerations", []):
             pod["tolerations"].append(toleration)
+
+
+def remove_shares(pod: Json, resources: Json) -> None:
+    """For --gpus 0: take out the ways of asking that count no whole GPUs."""
+    for amounts in (resources.get(key, {}) for key in ("limits", "requests")):
+        for name in [name for name in amounts if re.search(NAMES_GPUS, name)]:
+            del amounts[name]
+    resources.pop("claims", None)
+    if not any("claims" in each.get("resources", {}) for each in pod["containers"]):
+        pod.pop("resourceClaims", None)

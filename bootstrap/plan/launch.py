@@ -90,7 +90,9 @@ class Launcher:
         return replace(launch, variables=program.variables, preload=self.job.preload)
 
     def prepare(self, task: str) -> Launch:
-        return self._launch(task, expand(self.job.prepare, self._facts(task)))
+        kept = self.job.kept_variables
+        words = [word.replace("$", "$$") if kept else word for word in self.job.prepare]
+        return replace(self._launch(task, expand(words, self._facts(task))), variables=kept)
 
     def helper(self, task: str, name: str, *args: str) -> Launch:
         """One of the scripts in bootstrap/pod, in the task's own environment."""
@@ -111,9 +113,15 @@ class Launcher:
         named, *options = program.interpreter
         if named == "python":
             return [PYTHON, *options]
-        # With no fallback that could read the script, the error names the missing program.
-        fallback = PYTHON if program.is_python_script else "sh" if named.endswith("sh") else named
-        return ["sh", f"{self.folders.helpers}/interpret.sh", fallback, named, *options]
+        fallback, skipped = "", 0
+        if program.is_python_script:
+            fallback = PYTHON
+        elif named.endswith("sh"):
+            fallback = "sh"
+        elif program.command[0].endswith(".py"):
+            fallback, skipped = PYTHON, len(options)
+        helper = f"{self.folders.helpers}/interpret.sh"
+        return ["sh", helper, fallback, str(skipped), named, *options]
 
     def _launch(self, task: str, argv: list[str]) -> Launch:
         folders = self.folders
@@ -134,6 +142,8 @@ class Launcher:
         return [address for task, address in self.addresses.items() if role_of(task) == role]
 
     def _facts(self, task: str) -> dict[str, str]:
+        # Only the pod knows if the file has set these.
+        in_pod = {name.lower(): f"$({name})" for name in self.job.kept_variables}
         return {
             "ps_hosts": ",".join(self._hosts("ps")),
             "worker_hosts": ",".join(self._hosts("worker")),
@@ -142,6 +152,7 @@ class Launcher:
             "data_dir": self.folders.data,
             "train_dir": self.folders.train,
             "num_gpus": str(self.job.programs[role_of(task)].gpus),
+            **in_pod,
         }
 
     def _tf_config(self, task: str) -> str:

@@ -1,6 +1,6 @@
 """The names, labels and paths that users' scripts and live clusters rely on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -46,6 +46,11 @@ def defaults_name(name: str, role: str) -> str:
 
 def chief_task(roles: Collection[str]) -> str:
     return next(f"{role}-0" for role in TRAINING_ROLES if role in roles)
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    text = ", ".join(names[:most])
+    return f"{text} and {len(names) - most} more" if len(names) > most else text
 
 
 def role_of(task: str) -> str:

@@ -76,7 +76,9 @@ def make_role(name: str, draft: Draft, settings: Settings) -> Role:
         labels = role_labels(settings.cluster_name, name, role.replicas, chief_task(draft.roles))
         template["metadata"]["labels"] = labels | template["metadata"].get("labels", {})
     source = defaults_name(settings.cluster_name, name)
-    defaults = rank_below_env_from(main_container(template), main_container(role.template), source)
+    container, original = main_container(template), main_container(role.template)
+    hides_gpus = settings.gpus == 0 and name in TRAINING_ROLES
+    defaults = rank_below_env_from(container, original, source, hides_gpus)
     return Role(role.replicas, template, role.port, defaults=defaults)
 
 
@@ -86,7 +88,9 @@ def claims_to_make(draft: Draft, settings: Settings) -> dict[str, str]:
     names = [volume.partition(":")[0] for volume in settings.volume[:1]]
     names += [name for role in draft.roles.values() for name in claim_names(role.template["spec"])]
     if not names:
-        raise InputError("--create-volume needs a claim to make.", "Add --volume CLAIM:PATH.")
+        raise InputError(
+            f"{settings.file} names no claim for --create-volume.", "Add --volume CLAIM:PATH."
+        )
     return dict.fromkeys(names, settings.create_volume)
 
 

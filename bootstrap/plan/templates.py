@@ -61,11 +61,15 @@ def add_variables(container: Json, **variables: str) -> None:
     ]
 
 
-def rank_below_env_from(container: Json, original: Json, source: str) -> dict[str, str]:
+def rank_below_env_from(
+    container: Json, original: Json, source: str, hides_gpus: bool
+) -> dict[str, str]:
     """`env` outranks `envFrom`, so take our variables out. Returns them, for that ConfigMap."""
     if "envFrom" not in original:
         return {}
     own = {entry["name"] for entry in original.get("env", [])}
+    if hides_gpus:  # --gpus 0 outranks the file
+        own |= HIDING.keys()
     added = [each for each in container["env"] if each["name"] not in own and "value" in each]
     container["env"] = [entry for entry in container["env"] if entry not in added]
     container["envFrom"].insert(0, {"configMapRef": {"name": source}})

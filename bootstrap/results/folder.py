@@ -15,7 +15,7 @@ from bootstrap.hosts.protocol import TASK, SavedCheckpoint, TaskPod
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.local_copy import has_checkpoint, local_listing, named_by
 from bootstrap.plan.names import Json
-from bootstrap.results.hints import SHARED_FOLDER, empty_output
+from bootstrap.results.hints import SHARED_FOLDER
 from bootstrap.results.record import Record, RunWarning, timestamp
 
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
@@ -119,6 +119,9 @@ class RunFolder:
             ) from None
         return self.own(record)
 
+    def has_output(self) -> bool:
+        return any(path.is_file() for path in self.output.rglob("*"))
+
     def newest_checkpoint(self) -> SavedCheckpoint | None:
         return restart_point(local_listing(self.output))
 
@@ -137,8 +140,6 @@ class RunFolder:
             if not has_checkpoint(self.output, newest):
                 message = f"The checkpoint {newest} is not in the chief's pod, and no PS gave it."
                 warnings.append(RunWarning(message=message, remedy=SHARED_FOLDER))
-        if record.state == "succeeded" and record.collected and not names:
-            warnings.append(empty_output(record))
         return record.with_warnings(warnings)
 
     def metrics(self) -> Json:

@@ -56,7 +56,7 @@ def empty_output(record: Record) -> RunWarning:
     )
     if any(task.task == "chief-0" for task in record.tasks):
         remedy += " A trainer for Cloud ML Engine saves only with --master in place of --chief."
-    message = "The chief wrote nothing to TRAIN_DIR, so the run's output is empty."
+    message = "The chief wrote nothing to TRAIN_DIR on its own disk or on a volume."
     return RunWarning(message=message, remedy=remedy)
 
 

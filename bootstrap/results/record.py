@@ -72,8 +72,12 @@ class Record:
         )
         return (ended - began).total_seconds()
 
+    @property
+    def began(self) -> float:
+        return datetime.fromisoformat(self.started).timestamp() if self.started else 0
+
     def age(self, at: float) -> float:
-        return at - datetime.fromisoformat(self.started).timestamp() if self.started else 0
+        return at - self.began if self.started else 0
 
     def with_warnings(self, warnings: Iterable[RunWarning]) -> "Record":
         new = [warning for warning in warnings if warning not in self.warnings]

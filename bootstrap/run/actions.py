@@ -92,6 +92,10 @@ class Actions:
         is_new = status.has_new_chief(job)
         chief = status.pod_of(job.chief)
         found = self.hosts.seed(chief, status.attempt, self.folder.output, is_new)
+        if found and not (status.output_pod or job.is_bundled or job.train_root):
+            # With no shared folder, most savers restore on each PS, from that pod's own disk.
+            for server in (pod for pod in status.pods if role_of(pod.task) == "ps"):
+                self.hosts.seed(server, status.attempt, self.folder.output, overwrite=True)
         if found and not found.is_recognised:
             message = (
                 "No file in TRAIN_DIR looks like a checkpoint, so training may start from zero. "

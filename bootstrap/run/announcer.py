@@ -60,7 +60,8 @@ class Announcer:
         tasks = observation.tasks
         if tasks and status.stage == TASK:
             self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
-        if tasks and status.phase == "running" and observation.is_complete:
+        is_going_on = status.phase == "running" and not status.stop_requested
+        if tasks and is_going_on and observation.is_complete:
             wait = explain_wait(self._spec.job, tasks)
             if wait and (status.attempt, wait) not in self._explained:
                 self._explained.add((status.attempt, wait))

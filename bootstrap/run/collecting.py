@@ -6,14 +6,12 @@ from bootstrap.errors import BootstrapError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.protocol import HostLost, Hosts, TaskPod
-from bootstrap.plan.names import role_of
+from bootstrap.plan.names import listed, role_of
 from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.hints import hint, last_lines
+from bootstrap.results.hints import empty_output, hint, last_lines
 from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.state import RunStatus
-
-MAX_NAMED = 10
 
 
 def collect(
@@ -36,10 +34,10 @@ def collect(
         if status.output_pod:
             on_event(Phase("Collecting the results"))
             record = copy_output(spec, status, status.output_pod, hosts, folder, cancel)
-            if record.collected:
-                record = record.with_warnings(
-                    copy_rest(spec, status, hosts, folder, on_event, cancel)
-                )
+        if status.output_pod and record.collected:
+            if record.state == "succeeded" and not folder.has_output():
+                record = record.with_warnings([empty_output(record)])
+            record = record.with_warnings(copy_rest(spec, status, hosts, folder, on_event, cancel))
         if folder.log_failure:
             raise folder.log_failure
         record = explained(folder.with_output_facts(record), status, folder)
@@ -99,7 +97,7 @@ def copy_rest(
         try:
             if pod in status.silent_pods or (failure and failure.kind == "gone"):
                 raise HostLost(pod, failure.cause if failure else "its pod does not answer")
-            if names := hosts.collect_rest(pod, folder.output, cancel):
+            if names := hosts.collect_rest(pod, folder.output, status.record.began, cancel):
                 on_event(Notice(f"The output also has files from {pod.task}: {listed(names)}."))
         except HostLost as lost:
             if role == "evaluator":  # weights that are missing show in the output itself
@@ -107,11 +105,6 @@ def copy_rest(
                 remedy = "Use --train-dir on a volume, which all tasks then share."
                 warnings.append(RunWarning(message=message, remedy=remedy))
     return warnings
-
-
-def listed(names: list[str]) -> str:
-    text = ", ".join(names[:MAX_NAMED])
-    return f"{text} and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else text
 
 
 def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: RunFolder) -> Record:

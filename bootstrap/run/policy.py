@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from bootstrap import timeouts
 from bootstrap.hosts.pods.obstacles import MORE_STORAGE
-from bootstrap.plan.names import TRAINING_ROLES, role_of
+from bootstrap.plan.names import TRAINING_ROLES, listed, role_of
 from bootstrap.plan.specs import Job
 from bootstrap.results.record import RunWarning
 from bootstrap.run.observation import Observation, TaskStatus
 from bootstrap.run.state import GPU_CHECK, REQUIREMENTS, Outcome
 
 Tasks = Sequence[TaskStatus]
-MAX_NAMED = 8
 STOPPED = Outcome(
     "stopped",
     "The run was stopped on request.",
@@ -115,8 +114,7 @@ def in_grace(job: Job, tasks: Tasks) -> list[TaskStatus]:
 
 
 def names(tasks: Tasks) -> str:
-    text = ", ".join(each.task for each in tasks[:MAX_NAMED])
-    return f"{text} and {len(tasks) - MAX_NAMED} more" if len(tasks) > MAX_NAMED else text
+    return listed([each.task for each in tasks])
 
 
 def success(job: Job, tasks: Tasks) -> Outcome:
@@ -134,7 +132,8 @@ def success_warnings(job: Job, tasks: Tasks) -> list[RunWarning]:
         message = f"The run ended before these tasks had finished: {names(cut)}."
         if any(role_of(each.task) == "evaluator" for each in cut):
             message += " The last evaluation, and the model that it exports, may be missing."
-        warnings.append(RunWarning(message=message, remedy="To wait longer, raise --grace."))
+        remedy = "To wait longer, raise --grace, and do not stop the run meanwhile."
+        warnings.append(RunWarning(message=message, remedy=remedy))
     failed = [each for each in unfinished if each.state in ("failed", "out of memory")]
     if failed:
         message = f"{job.chief} has succeeded, but these tasks failed: {names(failed)}."

@@ -42,7 +42,7 @@ def make_request(settings: Settings, on_event: Listener) -> Request:
     job = make_job(plan, on_event)
     variables = task_environment(settings)
     for name in sorted(variables.keys() & {"DATA_DIR", "TRAIN_DIR", "TF_CONFIG"}):
-        on_event(Notice(f"Your {name} is not used: every task gets its own."))
+        on_event(Notice(f"Your {name} is not used: bootstrap or the TFJob file sets it."))
     if settings.local and job.needs_tensorflow and not importlib.util.find_spec("tensorflow"):
         raise InputError(
             "--local needs TensorFlow on this machine.",

@@ -226,7 +226,9 @@ class Hosts:
         self._link.after_effect()
         return []
 
-    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
+    def collect_rest(
+        self, pod: TaskPod, output: Path, began: float, cancel: Cancellation
+    ) -> list[str]:
         self._exec(pod)  # in the model only the chief writes, but the call can fail or wait
         return []
 
@@ -306,6 +308,9 @@ class Folder(RunFolder):
 
     def collected_record(self) -> Record | None:
         return self.record if self.record and self.record.collected else None
+
+    def has_output(self) -> bool:
+        return self.output in self._cluster.copies
 
     def newest_checkpoint(self) -> SavedCheckpoint | None:
         step = self._cluster.copies.get(self.output)

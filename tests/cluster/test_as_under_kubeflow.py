@@ -30,10 +30,14 @@ def set_knobs(space, **data):
 def test_the_files_variables_win_and_a_second_run_reads_them_again(space):
     script = """data_dir=own; echo $RATE $HOME $1 ${data_dir} $LIST $NVIDIA_VISIBLE_DEVICES $USER \
         [${CUDA_VISIBLE_DEVICES-unset}] $(ls /scratch)
-        mkdir -p $TRAIN_DIR; echo $RATE >$TRAIN_DIR/m"""
+        mkdir -p $TRAIN_DIR; echo $RATE >$2/m"""
     twins = [*variables(DATA_DIR="/in", LIST="a"), *variables(LIST="$(LIST):b")]
     fields = {"envFrom": [{"configMapRef": {"name": "knobs"}}], "volumeMounts": SCRATCH}
-    file = tfjob(Worker=role(script, "$(DATA_DIR)", env=twins, pod={"volumes": WORK}, **fields))
+    file = tfjob(
+        Worker=role(
+            script, "$(DATA_DIR)", "{train_dir}", env=twins, pod={"volumes": WORK}, **fields
+        )
+    )
     own = {"HOME": "/home", "TRAIN_DIR": "/scratch/out", "NVIDIA_VISIBLE_DEVICES": "all"}
     same = "/home /in own a:b all bootstrap [unset]"
     for rate in "1", "2":

@@ -68,6 +68,11 @@ def test_a_project_is_uploaded_without_what_is_private_and_only_as_it_changes(wa
     assert changed_at("lib/same.py") == same and changed_at("report.py") != edited
 
 
+def test_a_python_script_whose_first_line_names_a_missing_program_still_runs(warm):
+    script = write("tool.py", "#!/usr/bin/env -S uv run --script\nprint(6 * 7)")
+    assert "\n42\n" in log_of(warm.run(*python_job("--script", script)).json, "worker-0")
+
+
 def test_placeholders_replace_the_classic_flags(warm):
     words = ["--", "--role={job_name}{task_index}", "{unknown}"]
     assert report_of(warm.run(*python_job("--script", REPORT, *words)).json)["argv"] == [

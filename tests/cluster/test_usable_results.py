@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 from support import log_of, write
 from support.clusters import image
@@ -17,13 +16,18 @@ def shell_job(script, *options):
 def test_a_late_evaluator_is_waited_for_and_its_export_comes_back(warm):
     script = """echo $3 >$TRAIN_DIR/both
         [ $3 = --job_name=evaluator ] || exit 0
-        until rm $TMPDIR/go 2>/dev/null; do sleep 0.1; done; echo model >$TRAIN_DIR/export"""
+        until rm $TMPDIR/go 2>/dev/null; do sleep 0.1; done; echo model$V >$TRAIN_DIR/export"""
     run = warm.start(*shell_job(script, "--evaluator"))
     run.expect("Waiting up to 15 minutes .* for evaluator-0")
     warm.sh("evaluator-0", "touch $TMPDIR/go")
     record = run.finish().json
     assert (output_of(record, "export"), record["warnings"]) == ("model\n", [])
     assert output_of(record, "both") == "--job_name=worker\n"
+    assert output_of(record, "evaluator-0/both") == "--job_name=evaluator\n"
+
+    warm.sh("evaluator-0", "sleep 1; touch $TMPDIR/go")  # busybox has times in whole seconds
+    resumed = warm.run("up", "--json", "--resume", "last", "--env", "V=2").json
+    assert output_of(resumed, "export") == "model2\n"
 
     run = warm.start(*shell_job(script, "--evaluator"))
     run.expect("Ctrl-C ends the wait")
@@ -69,4 +73,3 @@ def test_the_first_line_is_obeyed_and_fresh_gives_new_pods(warm):
     assert log_of(first := warm.run(*job).json, "worker-0") == "awk 42\n"
     second, third = warm.run(*job, "--fresh").json, warm.run(*job).json
     assert first["tasks"][0]["pod"] != second["tasks"][0]["pod"] == third["tasks"][0]["pod"]
-    assert not any(Path(third["dir"], "output").iterdir())

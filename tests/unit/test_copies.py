@@ -45,7 +45,7 @@ def test_a_project_obeys_every_gitignore_and_survives_a_loop():
     for name in "a.py", "a.log", "build/x", "sub/kept.log", ".env.local", "r/run.json", "r/logs/x":
         write(Path("project", name), "")
     os.symlink("..", "project/sub/loop")
-    names = [name for name, _ in project_files(Path("project"), ())]
+    names = [name for name, _ in project_files(Path("project"), (), ignore)]
     assert names == ["a.py", "sub/.gitignore", "sub/kept.log"]
 
 

@@ -54,6 +54,7 @@ def project(tmp_path, monkeypatch):
 @settings(max_examples=150)
 @given(top=RULES, nested=RULES, private=RULES)
 @example(top=["*", "!*/", "!*.py"], nested=[], private=[])
+@example(top=["ab\r\r", ""], nested=["a\r"], private=[])
 @example(top=["a/", "!a/b/a.py", "!", "\\"], nested=["!*"], private=["b/**/ab"])
 def test_generated_rules(top, nested, private):
     write("project/.gitignore", "\n".join(top))

@@ -1,6 +1,7 @@
 """A TFJob does what it did under Kubeflow, or a warning names the difference."""
 
 import json
+import re
 
 import pytest
 
@@ -58,7 +59,7 @@ def test_gpus_are_hidden_only_from_a_pod_that_asks_in_no_way(fields, is_visible,
 
     plan, job, _ = read(role(**fields), gpus=0)
     assert {"name": "CUDA_VISIBLE_DEVICES", "value": ""} in container_of(plan)["env"]
-    assert "gpu" not in json.dumps(container_of(plan)["resources"])
+    assert not re.search("gpu|claims", json.dumps(container_of(plan)["resources"]))
     assert job.programs["worker"].gpus == 0
 
 
@@ -89,6 +90,7 @@ def volume(**source):
         (volume(persistentVolumeClaim={"claimName": "a"}), False),
         (volume(emptyDir={}), True),
         (volume(), True),
+        ({"env": variables(TRAIN_DIR="/tmp/out")}, True),
         (volume(secret={"secretName": "a"}), True),
         ({"envFrom": [{"secretRef": {"name": "a"}}]}, True),
         ({"env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "a"}}}]}, True),
@@ -141,6 +143,11 @@ def test_a_difference_is_named(fields, words):
 def test_a_flag_outranks_the_files_folder_and_says_so():
     _, job, notices = read(role(env=variables(DATA_DIR="/own")), data="sample")
     assert job.kept_variables == ["TRAIN_DIR"] and "--data replaces the DATA_DIR" in notices
+
+
+def test_no_gpus_outranks_what_env_from_may_set():
+    plan = read(role(envFrom=[{"secretRef": {"name": "a"}}]), gpus=0)[0]
+    assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"} in container_of(plan)["env"]
 
 
 def test_master_takes_the_place_of_the_chief():

@@ -27,7 +27,7 @@ def rendered(content):
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")))
 @example("Ã© À—ñ")
 def test_valid_utf_8_is_always_read_as_utf_8(text):
-    assert decode(text.encode()) == decode(text.encode("utf-16")) == text
+    assert decode(text.encode(), Path()) == decode(text.encode("utf-16"), Path()) == text
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -66,6 +66,10 @@ def test_only_scripts_are_given_linux_line_ends(name, saved, sent):
         (b"#!/usr/bin/env -S python3 -u", ["python3", "-u"]),
         (b"#!/usr/bin/env -S A=1 bash", ["/usr/bin/env", "-S", "A=1", "bash"]),
         (b"# no such line", []),
+        (b"#!/usr/bin/env python # -*- coding: utf-8 -*-", ["python"]),
+        (b"#! -*- coding: utf-8 -*-", []),
+        (b"#!coding=utf-8", []),
+        (rb"#!C:\Program Files\python.exe", []),
     ],
 )
 def test_the_first_line_names_the_interpreter(line, words):

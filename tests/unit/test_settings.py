@@ -32,11 +32,12 @@ def test_dotenv_as_people_save_it(text):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
+        ("A=1\n".encode("utf-16") + b"B=22\n", "only partly UTF-16"),
         (b"BOOTSTRAP_PS=1\0\1", "not a text file"),
         (b"\nBOOTSTRAP_PS 1\n", "Line 2 of .env"),
         (b"#" * (2**20 + 1), "larger than 1 MiB"),
     ],
-    ids=["binary", "no equals sign", "huge"],
+    ids=["mixed", "binary", "no equals sign", "huge"],
 )
 def test_a_dotenv_that_cannot_be_read_is_named(content, words):
     write(".env", content)

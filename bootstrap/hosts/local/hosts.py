@@ -140,7 +140,9 @@ class LocalHosts:
     def collect(self, chief: TaskPod, output: Path, cancel: Cancellation) -> list[str] | None:
         return []
 
-    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
+    def collect_rest(
+        self, pod: TaskPod, output: Path, began: float, cancel: Cancellation
+    ) -> list[str]:
         return []
 
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:

@@ -31,7 +31,7 @@ from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
 from bootstrap.plan.identity import task_labels
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
-from bootstrap.plan.names import COMPONENT, ROLES, labels, role_of, selector
+from bootstrap.plan.names import COMPONENT, ROLES, labels, selector
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import RunSpec
 
@@ -206,10 +206,11 @@ class PodHosts:
         self._on_event(self._by_hand.collect(chief.name, self.folders.train))
         return self._with_retries(chief, lambda run: self._output.collect(run, output, cancel))
 
-    def collect_rest(self, pod: TaskPod, output: Path, cancel: Cancellation) -> list[str]:
-        is_ps = role_of(pod.task) == "ps"
+    def collect_rest(
+        self, pod: TaskPod, output: Path, began: float, cancel: Cancellation
+    ) -> list[str]:
         return self._with_retries(
-            pod, lambda run: self._output.collect_rest(run, output, is_ps, cancel)
+            pod, lambda run: self._output.collect_rest(run, pod.task, output, began, cancel)
         )
 
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bootstrap.errors import ClusterError
 from bootstrap.kube.errors import remedy_for
 from bootstrap.kube.pods import Pod
-from bootstrap.plan.gpus import NAMES_GPUS
+from bootstrap.plan.gpus import COUNTS_GPUS
 from bootstrap.plan.images import DEFAULT_IMAGE, TF1_IMAGE
 from bootstrap.plan.names import TRAINING_ROLES, Json
 from bootstrap.plan.specs import Job
@@ -70,7 +70,7 @@ def unschedulable(pod: Pod, words: str) -> Obstacle:
         return Obstacle(message, remedy, 30, is_capacity=True)
     prefix = "--ps-" if pod.role == "ps" else "--"
     if lacking := re.search(r"Insufficient (\S+/[\w.-]*\w)", words):
-        remedy = lacking_device(pod.role, lacking[1])
+        remedy = lacking_device(pod.role, lacking[1], pod.is_from_tfjob)
     elif lacking := re.search(r"Insufficient (cpu|memory)", words):
         remedy = f"Lower {prefix}{lacking[1]} or the number of pods, or use larger nodes."
         if len(pod.raw["spec"]["containers"] + pod.raw["spec"].get("initContainers", [])) > 1:
@@ -92,9 +92,9 @@ def unschedulable(pod: Pod, words: str) -> Obstacle:
     return Obstacle(message, f"{remedy} {AUTOSCALING}", 3, is_capacity=True)
 
 
-def lacking_device(role: str, resource: str) -> str:
-    """--gpus reaches only the tasks that train, and only resources that are GPUs."""
-    if role in TRAINING_ROLES and re.search(NAMES_GPUS, resource):
+def lacking_device(role: str, resource: str, is_from_tfjob: bool) -> str:
+    """--gpus reaches only the tasks that train, and of a file's resources only whole GPUs."""
+    if role in TRAINING_ROLES and (not is_from_tfjob or re.search(COUNTS_GPUS, resource)):
         return (
             f"No node has a free {resource}. Lower --gpus or --workers, install NVIDIA's device "
             "plugin, or name the nodes' resource with --gpu-resource."

@@ -14,7 +14,7 @@ from bootstrap.hosts.protocol import SavedCheckpoint
 from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.mirror import CheckpointSync
-from bootstrap.hosts.transfer.other_tasks import fetch_missing
+from bootstrap.hosts.transfer.other_tasks import fetch_rest
 from bootstrap.hosts.transfer.pod_files import PodFiles
 from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.plan.launch import pod_folders
@@ -81,11 +81,11 @@ class PodOutput:
             return self._sync(runner, files, output).collect(files)
 
     def collect_rest(
-        self, runner: Runner, output: Path, is_ps: bool, cancel: Cancellation
+        self, runner: Runner, task: str, output: Path, began: float, cancel: Cancellation
     ) -> list[str]:
         with connect(runner, cancel) as files:
             train_dir = self._own_train_dir(files) or self._train_dir
-            return fetch_missing(files, train_dir, output, is_ps)
+            return fetch_rest(files, train_dir, task, output, began)
 
     def _keep_up(self, sync: CheckpointSync, files: PodFiles, cancel: Cancellation) -> None:
         while True:

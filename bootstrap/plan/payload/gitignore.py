@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 
 
 def parse_rules(text: str, ignore_case: bool = False) -> Iterator[Rule]:
-    for line in bytewise(text).split("\n"):
+    for line in bytewise(text).removesuffix("\r").split("\n"):
         words = re.findall(r"(?s)\\.|.", line)
         while words[-1:] == [" "]:
             words.pop()

@@ -14,7 +14,7 @@ def for_linux(path: Path, content: bytes) -> bytes:
     """To a shell, a BOM or a carriage return is part of a word. Other files stay as they are."""
     is_shell = path.suffix.lower() in SHELL_SUFFIXES
     if content.startswith(UTF16_BOMS) and (is_shell or path.suffix == ".py"):
-        return decode(content).encode()
+        return decode(content, path).encode()
     text = content.removeprefix(codecs.BOM_UTF8)
     first_line = text.partition(b"\n")[0]
     if not (is_shell or first_line.startswith(b"#!")) or b"\0" in text:
@@ -31,9 +31,11 @@ def source_of(path: Path) -> bytes:
 def interpreter_of(source: bytes) -> list[str]:
     """The program that the #! line names, with its options. Empty if there is no such line."""
     line = source.partition(b"\n")[0].decode(errors="replace")
-    words = line[2:].split() if line.startswith("#!") and "\0" not in line else []
+    is_named = line.startswith("#!") and "\0" not in line
+    words = re.split(r"\s#", line[2:])[0].split() if is_named else []
     if words and re.search(r"(^|/)env$", words[0]):
         rest = words[2:] if words[1:2] == ["-S"] else words[1:]
-        if rest and not re.match(r"-|\w+=", rest[0]):
-            return rest
-    return words
+        if not (rest and re.match(r"-|\w+=", rest[0])):
+            words = rest
+    # People also put a coding line or a Windows path there.
+    return words if words and re.fullmatch(r"[\w./][\w./+@-]*", words[0]) else []

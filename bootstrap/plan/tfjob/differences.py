@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from bootstrap.plan import identity
 from bootstrap.plan.draft import Draft, RoleDraft
@@ -10,7 +11,8 @@ from bootstrap.plan.images import is_always_pulled
 from bootstrap.plan.names import CONTAINER, PLACEHOLDER, ROLES, Json, chief_task
 from bootstrap.plan.templates import main_container
 
-READ_AT_START = {"configMap", "secret", "projected", "emptyDir", "ephemeral", "gitRepo", "image"}
+READ_AT_START = {"configMap", "secret", "projected", "csi", "gitRepo", "image"}
+READ_AT_START |= {"emptyDir", "ephemeral"}
 USE_INDEX = f"For the task's number, give it a variable from the label {identity.INDEX}."
 
 
@@ -27,8 +29,18 @@ def reads_at_start(template: Json) -> bool:
         # A volume that names no source is an emptyDir.
         if isinstance(volume, dict) and (READ_AT_START & volume.keys() or len(volume) == 1):
             return True
+    mounts = [each["mountPath"] for each in container.get("volumeMounts", [])]
+    if (own := own_train_dir(container)) and not any(
+        map(PurePosixPath(own).is_relative_to, mounts)
+    ):
+        return True  # the container's own disk still has the last run's output
     policy = container.get("imagePullPolicy")
     return policy == "Always" if policy else is_always_pulled(container.get("image"))
+
+
+def own_train_dir(container: Json) -> str:
+    values = {each["name"]: each.get("value", "") for each in container.get("env", [])}
+    return str(values.get("TRAIN_DIR", ""))
 
 
 def differences(draft: Draft, name: str) -> Iterator[str]:
@@ -47,6 +59,8 @@ def differences(draft: Draft, name: str) -> Iterator[str]:
         variables = [entry["name"] for entry in main_container(role.template).get("env", [])]
         if is_distributed and "TF_CONFIG" in variables:
             yield "Its TF_CONFIG is replaced by each task's own, as under Kubeflow."
+        if "://" in own_train_dir(main_container(role.template)):
+            yield "Its TRAIN_DIR is not a folder in the pod, so the output is not copied back."
         for word in role.literal_words:
             for placeholder in re.findall(PLACEHOLDER, word):
                 yield (

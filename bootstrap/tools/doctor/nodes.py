@@ -10,7 +10,7 @@ from bootstrap.kube.quantities import amount, demand, readable
 from bootstrap.plan.images import OFFICIAL
 from bootstrap.plan.names import Json
 from bootstrap.plan.planning import Plan
-from bootstrap.plan.specs import Job, Role
+from bootstrap.plan.specs import Job
 from bootstrap.plan.templates import main_container
 from bootstrap.tools.doctor.check import Check
 
@@ -25,12 +25,12 @@ def node_checks(api: Api, plan: Plan, job: Job) -> Iterator[Check]:
         return
     roles = plan.cluster.roles
     yield processor_check(nodes, plan)
-    yield room_check("nodes", ("cpu", "memory"), roles, nodes)
+    yield room_check("nodes", ("cpu", "memory"), plan, nodes)
     if wants_gpus:
         asked = demand(role.template["spec"] for role in roles.values())
         names = {key.removeprefix("limits.") for key in asked if re.match(r"limits\..+/", key)}
         unseen = Check("GPUs", "unknown", "no resource is asked for; `up` tries each worker's GPU")
-        yield room_check("GPUs", tuple(sorted(names)), roles, nodes) if names else unseen
+        yield room_check("GPUs", tuple(sorted(names)), plan, nodes) if names else unseen
 
 
 def is_usable(node: Json) -> bool:
@@ -48,15 +48,13 @@ def processor_check(nodes: list[Json], plan: Plan) -> Check:
     return Check("processor", "ok", ", ".join(processors))
 
 
-def room_check(
-    title: str, resources: tuple[str, ...], roles: dict[str, Role], nodes: list[Json]
-) -> Check:
+def room_check(title: str, resources: tuple[str, ...], plan: Plan, nodes: list[Json]) -> Check:
     """Places the pods on empty nodes, first fit: what others use there is not counted."""
     free = [
         {name: amount(node["status"]["allocatable"].get(name, 0)) for name in resources}
         for node in nodes
     ]
-    for role_name, role in reversed(roles.items()):
+    for role_name, role in reversed(plan.cluster.roles.items()):
         spec = role.template["spec"]
         needs = {name: demand([spec])[f"requests.{name}"] for name in resources}
         wanted = spec.get("nodeSelector", {}).items()
@@ -76,7 +74,8 @@ def room_check(
                 if role_name == "ps":
                     remedy = "Lower --ps-cpu, --ps-memory or --ps."
                 if title == "GPUs":
-                    remedy = lacking_device(role_name, resources[0])
+                    device = max(needs, key=lambda name: needs[name])
+                    remedy = lacking_device(role_name, device, bool(plan.settings.file))
                 return Check(title, "failed", detail, f"{remedy} {AUTOSCALING}")
             room.update({name: room[name] - need for name, need in needs.items()})
     return Check(title, "ok", f"{len(nodes)} ready nodes have enough {' and '.join(resources)}")
