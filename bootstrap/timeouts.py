@@ -30,6 +30,13 @@ EXEC_AT_START = 35
 OUTAGE_SETTLES = 3
 """A lone pod that has just died fails to answer a moment before Kubernetes says why."""
 
+HANDOVER = 90
+"""For the supervisor in the cluster to begin, once its container runs, and then to take the run."""
+SILENT_CHIEF, SILENT_PAYLOAD = 2 * 60, 6 * 60
+"""A new supervisor has no copies. It waits this long for a node that has them to come back."""
+BUSY_CLUSTER = 7 * 24 * 3600
+"""For --wait."""
+
 EVALUATOR = 15 * 60
 """Its default --grace. A stock Estimator's evaluator sleeps for 120 s, and then for 600 s."""
 PS_LISTENS = 15

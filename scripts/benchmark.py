@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import bootstrap
-from benchmarks import commands, copies, crowd, starting, training
+from benchmarks import commands, copies, crowd, starting, supervising, training
 from harness import lab
 from harness.space import Space
 
@@ -19,6 +19,7 @@ PARTS = {
     "training": training.measure,
     "scaling": training.measure_scaling,
     "copies": copies.measure,
+    "supervising": supervising.measure,
     "crowd": crowd.measure,
 }
 

@@ -10,16 +10,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from chaos_cases import outcomes, training
+from chaos_cases import detached, outcomes, training
 
 KINDS = [*training.FAULTS, *outcomes.KINDS]
 FAULTS_PER_RUN = 4
 
 
-def shuffled_kinds(dice: random.Random) -> Iterator[str]:
+def shuffled_kinds(kinds: list[str], dice: random.Random) -> Iterator[str]:
     """Every kind once, before any comes again."""
     while True:
-        yield from dice.sample(KINDS, len(KINDS))
+        yield from dice.sample(kinds, len(kinds))
 
 
 def disturb_outcomes(kinds: list[str], dice: random.Random) -> None:
@@ -43,14 +43,19 @@ def disturb_training(kinds: list[str], steps: int, dice: random.Random) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--faults", type=int, help="[100, or 50 with --detached]")
+    parser.add_argument("--detached", action="store_true", help="with a supervisor in the cluster")
     parser.add_argument("--steps", type=int, default=3000, help="the length of each MNIST run")
     parser.add_argument("--seed", type=int, default=1)
     flags = parser.parse_args()
     dice, began = random.Random(flags.seed), time.monotonic()
-    kinds = list(itertools.islice(shuffled_kinds(dice), flags.faults))
-    disturb_outcomes([kind for kind in kinds if kind in outcomes.KINDS], dice)
-    disturb_training([kind for kind in kinds if kind in training.FAULTS], flags.steps, dice)
+    if flags.detached:
+        kinds = list(itertools.islice(shuffled_kinds(detached.KINDS, dice), flags.faults or 50))
+        detached.disturb(kinds, flags.steps, dice)
+    else:
+        kinds = list(itertools.islice(shuffled_kinds(KINDS, dice), flags.faults or 100))
+        disturb_outcomes([kind for kind in kinds if kind in outcomes.KINDS], dice)
+        disturb_training([kind for kind in kinds if kind in training.FAULTS], flags.steps, dice)
     print(f"{len(kinds)} faults in {time.monotonic() - began:.0f} s.")
 
 

@@ -24,6 +24,7 @@ def simulate(seeds: range) -> Counter[str]:
         ends[record.state] += 1
         ends["restarted"] += record.restarts > 0
         ends["output lost"] += not record.collected
+        ends["saved by a supervisor"] += record.saved
         ends["cluster deleted"] += record.cluster_deleted
     return ends
 

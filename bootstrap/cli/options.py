@@ -50,7 +50,7 @@ def setting_option(name: str) -> click.Option:
         return click.Option(names, is_flag=False, flag_value="1", metavar="[0|1]", help=option.help)
     if not option.metavar:
         opposite = "" if name == "no_run" else f"/--no-{flag[2:]}"
-        shows_both = name in ("preload", "host_flags", "fresh")
+        shows_both = name in ("preload", "host_flags", "fresh", "supervisor")
         switch = click.Option([flag + opposite, name], is_flag=True, default=None, help=option.help)
         if not shows_both:  # it only undoes a BOOTSTRAP_* variable
             switch.get_help_record = lambda ctx: (flag, option.help)  # type: ignore[method-assign]

@@ -70,17 +70,27 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
     elif record.collected and record.state != "idle":
         terminal.say("Its results were collected on another machine, or in another folder.")
-    if record.state == "running":
+    if record.state == "running" or (record.is_live and record.has_supervisor):
+        watched = ", with a supervisor in the cluster" if record.has_supervisor else ""
         terminal.say(
-            f"It goes on. Follow and collect it with {command('attach')}, "
+            f"It goes on{watched}. Follow and collect it with {command('attach')}, "
             f"or end it with {command('stop')}."
         )
     elif record.is_live:
         terminal.say(f"Continue it with {command('attach')}, or end it with {command('stop')}.")
     elif record.cluster_deleted:
         terminal.say("The cluster is deleted.")
+    elif record.saved and not record.collected:
+        terminal.say(
+            f"Its results wait in the supervisor's pod. {command('attach')} collects them."
+        )
     elif record.namespace and not (record.collected or record.warnings):
         terminal.say(f"Its results are still in the pods. Collect them with {command('attach')}.")
+    elif record.has_supervisor and "idle_timeout" in record.settings:
+        idle = f"{record.settings['idle_timeout']:g} s"
+        terminal.say(
+            f"The pods stay until they have been idle for {idle}, or until {command('down')}."
+        )
     elif record.namespace and (not record.collected or record.settings.keys() & {"file", "fresh"}):
         terminal.say(f"The pods stay. Delete them with {command('down')}.")
     elif record.namespace:

@@ -76,10 +76,32 @@ class HostLost(ClusterError):
         self.pod = pod
 
 
+class SupervisorHost(Protocol):
+    """The supervisor in the cluster, as a user's machine sees it."""
+
+    def install(self, pods: Sequence[TaskPod], cancel: Cancellation) -> TaskPod:
+        """Start it, beside the pods of the tasks. Raises a ClusterError if it cannot work."""
+
+    def pod(self) -> TaskPod | None:
+        """Its pod, if one is running."""
+
+    def fetch_output(
+        self, pod: TaskPod, output: Path, only_if_newer: bool, cancel: Cancellation
+    ) -> None:
+        """Make `output` like that pod's copy."""
+
+    def fetch_logs(self, pod: TaskPod, logs: Path, cancel: Cancellation) -> None:
+        """Fill an empty folder with that pod's copy of the logs."""
+
+
 class Hosts(Protocol):
     """The hosts of one run."""
 
     folders: Folders
+
+    @property
+    def supervisor(self) -> SupervisorHost | None:
+        """None for a run that is not to have one."""
 
     @property
     def troubled_at(self) -> float:

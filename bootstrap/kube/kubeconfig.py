@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from bootstrap.errors import ClusterError
 from bootstrap.plan.names import Json
 from bootstrap.plan.settings.values import DNS_LABEL
@@ -126,14 +124,13 @@ def kubeconfig_paths(kubeconfig: str | None) -> list[Path]:
     return found[:1] or [Path.home() / ".kube/config"]
 
 
-class Loader(yaml.SafeLoader):
-    """Reads a date as text, as kubectl does."""
-
-
-Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
 def read_file(path: Path) -> Entry:
+    import yaml  # not in the supervisor's pod, which has no kubeconfig
+
+    class Loader(yaml.SafeLoader):
+        """Reads a date as text, as kubectl does."""
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     whole = Entry("the kubeconfig", path, {})
     try:
         content = path.read_bytes()

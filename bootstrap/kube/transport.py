@@ -9,7 +9,6 @@ import socket
 import ssl
 from urllib.parse import SplitResult, unquote, urlsplit
 
-import certifi
 import urllib3
 import websocket
 
@@ -30,6 +29,8 @@ def trusting(entry: Entry, key: str) -> ssl.SSLContext:
         except (ssl.SSLError, ValueError):
             raise entry.error(f"its `{key}` is not a certificate") from None
     else:
+        import certifi  # not in the supervisor's pod, whose account has an authority
+
         tls.load_default_certs()
         tls.load_verify_locations(certifi.where())  # python.org's Python for macOS has no roots
     return tls

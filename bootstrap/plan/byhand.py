@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bootstrap.events import Explanation
 from bootstrap.plan.launch import PYTHON, Launch
-from bootstrap.plan.names import COMPONENT, INSTANCE, TASK_LABEL, WORK_DIR
+from bootstrap.plan.names import COMPONENT, INSTANCE, TASK_LABEL, WORK_DIR, supervisor_name
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,13 @@ class Commands:
                 self._kubectl("label", "--overwrite", "pod", pod, f"{TASK_LABEL}={task}"),
             ),
         ]
+
+    def supervise(self) -> Explanation:
+        return Explanation(
+            "One more Deployment repairs the run while no terminal does. Its code is in a "
+            "ConfigMap, and `bootstrap render --supervisor` prints its other objects.",
+            self._kubectl("logs", f"deployment/{supervisor_name(self.name)}"),
+        )
 
     def execute(self, task: str, pod: str, launch: Launch) -> Explanation:
         argv = ["python" if word == PYTHON else word for word in launch.argv]

@@ -5,6 +5,7 @@ import re
 # With the registry, because CRI-O refuses to guess it.
 DEFAULT_IMAGE = "docker.io/tensorflow/tensorflow:2.17.0"
 TF1_IMAGE = "docker.io/tensorflow/tensorflow:1.15.5-py3"
+PYTHON_IMAGE = "docker.io/library/python:3.12-slim"
 VARIANTS = ("gpu", "py3", "jupyter")  # in the order in which a tag lists them
 OFFICIAL = r"((?:[^@]*/)?tensorflow/tensorflow)(?::(\w[\w.]*)((?:-(?:gpu|py3|jupyter))*))?"
 

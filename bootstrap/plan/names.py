@@ -8,6 +8,7 @@ Json = dict[str, Any]
 DEFAULT_NAME = "tensorflow"
 ROLES = ("ps", "chief", "master", "worker", "evaluator")
 TRAINING_ROLES = ("chief", "master", "worker")
+SUPERVISOR = "supervisor"
 CONTAINER = "tensorflow"
 PORT = 2222
 WORK_DIR = "/bootstrap"
@@ -38,6 +39,11 @@ def has_labels(found: Json, wanted: Mapping[str, str]) -> bool:
 def store_name(name: str) -> str:
     """The ConfigMap and the Secret that hold a cluster's run."""
     return f"{name}-run"
+
+
+def supervisor_name(name: str) -> str:
+    """Its Deployment, the ConfigMap with its code, and its own account."""
+    return f"{name}-{SUPERVISOR}"
 
 
 def defaults_name(name: str, role: str) -> str:

@@ -1,17 +1,24 @@
 """`render`: the objects that `up` would apply, with no cluster at hand."""
 
-from bootstrap.events import Listener, ignore
+from bootstrap.events import Listener, Notice, ignore
+from bootstrap.plan.accounts import own_account
 from bootstrap.plan.manifests import manifests
 from bootstrap.plan.names import Json
 from bootstrap.plan.planning import make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked
+from bootstrap.plan.supervisor import plan_supervisor, supervisor_deployment
 
 
 def render(settings: Settings, on_event: Listener = ignore) -> list[Json]:
     """The manifests, as plain dicts."""
     plan = make_plan(checked(settings), on_event)
     objects = manifests(plan.cluster)
+    if supervisor := plan_supervisor(plan):
+        if not supervisor.account:
+            objects += own_account(plan.cluster.name)
+        objects.append(supervisor_deployment(plan.cluster.name, "RUN", supervisor))
+        on_event(Notice("The supervisor starts only when `up` adds the ConfigMap with its code."))
     for each in objects if plan.settings.namespace else ():
         each["metadata"]["namespace"] = plan.settings.namespace
     return objects

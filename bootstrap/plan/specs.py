@@ -124,6 +124,20 @@ Layout = dict[str, ReplicaSpec]
 
 
 @dataclass(frozen=True, kw_only=True)
+class SupervisorSpec:
+    """The supervisor that a run is to have in the cluster."""
+
+    template: Json
+    account: str | None = None
+    """None for an account of its own, which is made with it."""
+    is_required: bool = False
+    """Otherwise the run goes on without one, if there can be none."""
+    image_role: str | None = None
+    """The role whose image it shares, if that has a recent Python."""
+    idle_timeout: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunSpec:
     """What a run is to do. It is stored with the run, so any supervisor can do any step."""
 
@@ -135,6 +149,7 @@ class RunSpec:
     is_fresh: bool = False
     no_run: bool = False
     clean_up: bool = False
+    supervisor: SupervisorSpec | None = None
 
 
 def task_names(layout: Layout) -> list[str]:

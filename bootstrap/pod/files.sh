@@ -39,6 +39,14 @@ uncopyable() {
   done' sh {} + 2>/dev/null
 }
 
+# scratch FOLDER: an empty place for this shell's snapshots. Those of dead shells are removed.
+scratch() {
+  for old in "$1"/*; do
+    if [ "$old" = "$1/$$" ] || ! kill -0 "${old##*/}" 2>/dev/null; then discard "$old"; fi
+  done
+  printf %s "$1/$$"
+}
+
 # link FOLDER SNAPSHOT: hard links, which keep a checkpoint after the trainer has deleted it.
 link() { discard "$2" && mkdir -p "$2" && cp -al "$1/." "$2" 2>/dev/null; }
 

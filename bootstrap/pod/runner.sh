@@ -243,6 +243,25 @@ is_starting() {
   is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A "
 }
 
+# Is there a process that a person has started? Ours belong to the container, a task or this script.
+is_in_use() {
+  for process in /proc/[0-9]*; do
+    read -r line 2>/dev/null <"$process/stat" || continue
+    # shellcheck disable=SC2086
+    set -- ${line##*) }
+    [ "$1" != Z ] && [ "$4" -gt 1 ] || continue
+    grep -qs runner.sh "/proc/$4/cmdline" || grep -qs $mark "$process/environ" ||
+      [ ! -e "$process" ] || return 0
+  done
+  return 1
+}
+
+# unused_for: the seconds since a shell was open, or nothing if none has been. `shell` marks it too.
+unused_for() {
+  if is_in_use; then touch $root/used; fi
+  [ ! -f $root/used ] || echo $(($(date +%s) - $(stat -c %Y $root/used)))
+}
+
 # reach SIZE: try to connect to each host:port on standard input.
 reach() { head -c "$1" | "$(cat $root/image.python)" $root/bin/reach.py; }
 

@@ -21,6 +21,7 @@ from bootstrap.results.record import Record, RunWarning, timestamp
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
 TAIL_BYTES = 2**14
 LOCK = "logs/.lock"
+LOG_INDEX = "logs/.starts.json"
 KILLED = {
     "message": "The command that ran it was killed, and its tasks ended with it.",
     "remedy": "Continue from its last checkpoint with `bootstrap up --resume last`.",
@@ -159,6 +160,9 @@ class RunFolder:
     def log_path(self, task: str, stage: str = TASK) -> Path:
         return self.path / "logs" / ("" if stage == TASK else stage) / f"{task}.log"
 
+    def where_is_log(self, task: str, stage: str) -> str:
+        return f"Its whole log is in {self.log_path(task, stage)}."
+
     def tail(self, task: str, stage: str = TASK) -> str:
         try:
             with self.log_path(task, stage).open("rb") as log:
@@ -169,7 +173,7 @@ class RunFolder:
 
     def open_log(self, pod: TaskPod, stage: str) -> "LogCopy":
         """A task's log is those of its pods, one after another: find where this pod's starts."""
-        path, index = self.log_path(pod.task, stage), self.path / "logs" / ".starts.json"
+        path, index = self.log_path(pod.task, stage), self.path / LOG_INDEX
         with self._lock:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()

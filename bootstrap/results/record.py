@@ -56,6 +56,10 @@ class Record:
     ended: str | None = None
     collected: bool = False
     """The newest output has reached a user's machine."""
+    has_supervisor: bool = False
+    """One was started for it in the cluster."""
+    saved: bool = False
+    """The newest output has reached that supervisor's pod."""
     cluster_deleted: bool = False
     settings: Json = field(default_factory=dict)
 

@@ -4,19 +4,20 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from bootstrap.errors import BootstrapError
+from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.protocol import TASK, Hosts, TaskPod
+from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.launch import Launch, Launcher
 from bootstrap.plan.names import role_of
 from bootstrap.plan.payload.files import Payload
-from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.record import RunWarning
 from bootstrap.results.resume import recalled
 from bootstrap.run.collecting import collect
 from bootstrap.run.lease import Lease
+from bootstrap.run.saved import SavedCopy
 from bootstrap.run.state import GPU_CHECK, PREPARE, REQUIREMENTS, Action, Report, RunStatus
 
 TITLES = {
@@ -46,7 +47,7 @@ class Actions:
             case "provision":
                 return self._provision(action, status, cancel)
             case "seed":
-                return Report(action, warnings=self._seed(status))
+                return Report(action, warnings=self._seed(status, cancel))
             case "start":
                 self._start(status, cancel)
             case "mirror" if status.output_pod:
@@ -54,11 +55,7 @@ class Actions:
             case "stop":
                 return Report(action, pods=self._stop(status))
             case "collect":
-                if self.lease.spec.has_variables:
-                    self.lease.store.drop_variables()
-                spec = self.lease.spec
-                record = collect(spec, status, self.hosts, self.folder, self.on_event, cancel)
-                return Report(action, record=record)
+                return self._collect(action, status, cancel)
             case "delete":
                 self._delete(status, cancel)
         return Report(action)
@@ -70,7 +67,25 @@ class Actions:
             message = "No pod had the run's own code and data, so it uses this machine's files."
             warnings.append(RunWarning(message=message, remedy="Check if they have been edited."))
         pods = self.hosts.provision(payload, status.attempt > 0, status.silent_pods, cancel)
-        return Report(action, None, tuple(warnings), tuple(pods), payload.digest)
+        supervisor = None if status.attempt else self._install_supervisor(pods, cancel)
+        found = (tuple(warnings), tuple(pods), payload.digest)
+        return Report(action, None, *found, supervisor=supervisor)
+
+    def _install_supervisor(self, pods: list[TaskPod], cancel: Cancellation) -> TaskPod | None:
+        """After the tasks' pods, which have the first claim on a quota."""
+        wanted = self.lease.spec.supervisor
+        if not (wanted and self.hosts.supervisor):
+            return None
+        try:
+            return self.hosts.supervisor.install(pods, cancel)
+        except ClusterError as error:
+            if wanted.is_required or isinstance(error, Unreachable):
+                raise
+            self.on_event(unsupervised(error))
+            return None
+
+    def _saved_copy(self, status: RunStatus, cancel: Cancellation) -> SavedCopy | None:
+        return SavedCopy(self.hosts, self.folder, cancel) if status.first_supervisor else None
 
     def _find_payload(self, status: RunStatus) -> Payload:
         """The files that the run began with, even if they have been edited since."""
@@ -79,6 +94,11 @@ class Actions:
         survivors = [pod for pod in status.pods if pod not in status.silent_pods]
         if borrowed := self.hosts.borrow_payload(status.payload_digest, survivors):
             return borrowed
+        return self._gather_payload(status)
+
+    def _gather_payload(self, status: RunStatus) -> Payload:
+        from bootstrap.plan.payload.inputs import gather_payload  # not in the supervisor's pod
+
         try:
             return gather_payload(recalled(status.record), self.on_event)
         except BootstrapError as error:
@@ -87,10 +107,12 @@ class Actions:
                 "Run `bootstrap up --resume last` on the machine that has them.",
             ) from None
 
-    def _seed(self, status: RunStatus) -> tuple[RunWarning, ...]:
+    def _seed(self, status: RunStatus, cancel: Cancellation) -> tuple[RunWarning, ...]:
         job = self.lease.spec.job
         is_new = status.has_new_chief(job)
         chief = status.pod_of(job.chief)
+        if is_new and status.output_pod and (saved := self._saved_copy(status, cancel)):
+            saved.fetch_newer_checkpoint()
         found = self.hosts.seed(chief, status.attempt, self.folder.output, is_new)
         if found and not (status.output_pod or job.is_bundled or job.train_root):
             # With no shared folder, most savers restore on each PS, from that pod's own disk.
@@ -110,6 +132,11 @@ class Actions:
         if "TRAIN_DIR" in job.kept_variables and self.folder.newest_checkpoint():
             message = "The file's own TRAIN_DIR is empty, and no copy is ever put into it"
             remedy = "Keep that folder on a claim, or remove TRAIN_DIR from the file."
+        elif status.output_pod and is_new and status.first_supervisor:
+            message = "The chief was lost before any checkpoint had been copied"
+            if self.hosts.failure(status.first_supervisor):
+                message = "The chief and the supervisor were lost, with all copies of checkpoints"
+            remedy = "To keep checkpoints through such a loss, use --train-dir on a volume."
         elif status.output_pod and is_new:
             message = "No checkpoint had been copied from the lost chief to this machine"
             remedy = "Checkpoints in TRAIN_DIR are copied only while `up` or `attach` runs."
@@ -143,6 +170,13 @@ class Actions:
         pods = [pod for pod in status.pods if pod not in skipped]
         return (*skipped, *self.hosts.stop(pods, status.attempt))
 
+    def _collect(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
+        spec, saved = self.lease.spec, self._saved_copy(status, cancel)
+        if spec.has_variables:
+            self.lease.store.drop_variables()
+        record = collect(spec, status, self.hosts, self.folder, self.on_event, cancel, saved)
+        return Report(action, record=record)
+
     def _delete(self, status: RunStatus, cancel: Cancellation) -> None:
         is_failed_start = bool(status.outcome and status.outcome.is_cluster_error)
         why = "the job cannot start" if is_failed_start else ""
@@ -151,6 +185,10 @@ class Actions:
         if saved := self.folder.collected_record():
             with contextlib.suppress(OSError):
                 self.folder.save(replace(saved, cluster_deleted=True))
+
+
+def unsupervised(why: BootstrapError) -> Notice:
+    return Notice(f"Nothing will repair this run while nobody is attached. {why}")
 
 
 def launch_of(launcher: Launcher, stage: str, task: str) -> Launch:

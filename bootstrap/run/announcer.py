@@ -17,7 +17,7 @@ BACK = {"store": "The API server is back.", "pods": "The wait for the pods is ov
 
 
 class Announcer:
-    """Keeps the words out of the state machine. With no folder, it serves a watcher."""
+    """Keeps the words out of the state machine. It serves a watcher too."""
 
     def __init__(
         self, spec: RunSpec, status: RunStatus, on_event: Listener, folder: RunFolder | None = None
@@ -54,7 +54,8 @@ class Announcer:
         # Only the action that has copied the results may record here that they are collected.
         if self._folder and record != last.record and not (record.collected or self._spec.no_run):
             with contextlib.suppress(OSError):  # a full disk is reported where it costs results
-                self._folder.save(record)
+                if not (record.has_supervisor and self._folder.collected_record()):
+                    self._folder.save(record)
 
     def show(self, status: RunStatus, observation: Observation) -> None:
         tasks = observation.tasks

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from bootstrap.hosts.protocol import TASK, TaskPod
 from bootstrap.plan.names import Json
-from bootstrap.plan.specs import Job, Program, ReplicaSpec, RunSpec
+from bootstrap.plan.specs import Job, Program, ReplicaSpec, RunSpec, SupervisorSpec
 from bootstrap.results.record import Record
 from bootstrap.run.state import Outcome, RunPhase, RunStatus, StoredRun
 
@@ -30,10 +30,12 @@ KEYS: dict[type, dict[str, str]] = {
     ),
     ReplicaSpec: keys("replicas port template_hash"),
     RunSpec: keys("manifests has_variables is_resumed is_fresh no_run clean_up"),
+    SupervisorSpec: keys("template account is_required image_role idle_timeout"),
     TaskPod: keys("task ip port uid node restarts", pod="name"),
     Outcome: keys("state message remedy culprit is_cluster_error"),
     RunStatus: keys(
-        "phase payload_digest attempt stage is_action_done port_shift restart_cause stop_requested"
+        "phase payload_digest attempt stage is_action_done port_shift restart_cause stop_requested "
+        "is_released"
     ),
     StoredRun: keys("supervisor heartbeat"),
 }
@@ -49,6 +51,14 @@ def load(kind: Any, stored: Json, **others: Any) -> Any:
     )
 
 
+def dump_if_any(value: Any) -> Json | None:
+    return dump(value) if value else None
+
+
+def load_if_any(kind: Any, stored: Json | None) -> Any:
+    return load(kind, stored) if stored else None
+
+
 def encode(run: StoredRun) -> Json:
     spec, status, job = run.spec, run.status, run.spec.job
     return {
@@ -60,8 +70,12 @@ def encode(run: StoredRun) -> Json:
         "layout": {role: dump(each) for role, each in spec.layout.items()},
         "places": [dump(pod) for pod in status.pods],
         "silent_pods": [dump(pod) for pod in status.silent_pods],
-        "output_pod": dump(status.output_pod) if status.output_pod else None,
-        "outcome": dump(status.outcome) if status.outcome else None,
+        "output_pod": dump_if_any(status.output_pod),
+        "outcome": dump_if_any(status.outcome),
+        "supervisor_spec": dump_if_any(spec.supervisor),
+        "first_supervisor": dump_if_any(status.first_supervisor),
+        "past_pods": [dump(pod) for pod in status.past_pods],
+        "saved_in": dump_if_any(status.saved_in),
         # Only the first release reads these three.
         "has_output": not status.has_new_chief(job),
         "is_prepared": bool(job.prepare and status.output_pod),
@@ -73,15 +87,19 @@ def decode(stored: Json, version: str) -> StoredRun:
     programs = {role: load(Program, each) for role, each in stored["job"]["programs"].items()}
     job = load(Job, stored["job"], programs=programs)
     layout = {role: load(ReplicaSpec, each) for role, each in stored["layout"].items()}
-    spec = load(RunSpec, stored, job=job, layout=layout)
+    supervisor = load_if_any(SupervisorSpec, stored.get("supervisor_spec"))
+    spec = load(RunSpec, stored, job=job, layout=layout, supervisor=supervisor)
     status = load(
         RunStatus,
         stored,
         record=Record.from_json(stored["record"]),
         pods=tuple(load(TaskPod, each) for each in stored["places"]),
         silent_pods=tuple(load(TaskPod, each) for each in stored.get("silent_pods", ())),
-        output_pod=load(TaskPod, stored["output_pod"]) if stored.get("output_pod") else None,
-        outcome=load(Outcome, stored["outcome"]) if stored.get("outcome") else None,
+        output_pod=load_if_any(TaskPod, stored.get("output_pod")),
+        outcome=load_if_any(Outcome, stored.get("outcome")),
+        first_supervisor=load_if_any(TaskPod, stored.get("first_supervisor")),
+        past_pods=tuple(load(TaskPod, each) for each in stored.get("past_pods", ())),
+        saved_in=load_if_any(TaskPod, stored.get("saved_in")),
     )
     if "phase" not in stored:
         spec, status = from_first_release(spec, status, stored)

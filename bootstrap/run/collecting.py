@@ -11,7 +11,10 @@ from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.hints import empty_output, hint, last_lines
 from bootstrap.results.record import Record, RunWarning
+from bootstrap.run.saved import SavedCopy
 from bootstrap.run.state import RunStatus
+
+LOST = ("The output is lost", "The newest output is lost", "The output could not be collected")
 
 
 def collect(
@@ -21,23 +24,29 @@ def collect(
     folder: RunFolder,
     on_event: Listener,
     cancel: Cancellation,
+    saved: SavedCopy | None,
 ) -> Record:
     """Raises if the results are still in the pod. If they are lost, the record says so."""
     record = status.record
     if record.state == "idle":
         return replace(record, collected=True)
-    if saved := folder.collected_record():
-        return replace(saved, dir="")
+    if earlier := folder.collected_record():
+        return replace(earlier, dir="")
     try:
         folder.create()
-        record = replace(record, collected=True)
         if status.output_pod:
             on_event(Phase("Collecting the results"))
-            record = copy_output(spec, status, status.output_pod, hosts, folder, cancel)
-        if status.output_pod and record.collected:
+        if saved:
+            status = saved.fetch_output(status)
+        record = replace(status.record, collected=True)
+        if status.output_pod and not record.saved:
+            record = copy_output(spec, status, status.output_pod, hosts, folder, cancel, saved)
+        if status.output_pod and record.collected and not record.saved:
             if record.state == "succeeded" and not folder.has_output():
                 record = record.with_warnings([empty_output(record)])
             record = record.with_warnings(copy_rest(spec, status, hosts, folder, on_event, cancel))
+        if saved:
+            record = record.with_warnings(saved.add_logs(status))
         if folder.log_failure:
             raise folder.log_failure
         record = explained(folder.with_output_facts(record), status, folder)
@@ -54,6 +63,7 @@ def copy_output(
     hosts: Hosts,
     folder: RunFolder,
     cancel: Cancellation,
+    saved: SavedCopy | None,
 ) -> Record:
     record = status.record
     try:
@@ -65,6 +75,8 @@ def copy_output(
         failure = hosts.failure(chief)
         if not (failure and failure.kind == "gone"):
             raise
+        if saved:
+            saved.fetch_newer_checkpoint()
         return as_lost(record, f"{chief.task}: {failure.cause}", spec, hosts, folder)
     if left_out is None and record.collected:
         return as_lost(record, "a later run has replaced it in the pod", spec, hosts, folder)
@@ -118,12 +130,16 @@ def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: Run
         message = f"The newest output is lost ({cause}). The last copy has {kept.name}."
         remedy = "Continue from that with `bootstrap up --resume last`."
     else:
-        message = f"The output is lost ({cause}). No checkpoint had been copied to this machine."
-        remedy = "To keep it through such a loss, stay attached, or use --train-dir on a volume."
+        message = f"The output is lost ({cause}). No checkpoint had been copied."
+        remedy = "To keep it through such a loss, use --train-dir on a volume."
+        if not record.has_supervisor:
+            remedy += " Or stay attached, or use --supervisor."
     if spec.job.is_tfjob and not record.collected:
         remedy += " What the job wrote to a claim of its own is still there."
     warning = RunWarning(message=message, remedy=remedy)
-    return replace(record.with_warnings([warning]), collected=False)
+    # The supervisor in the cluster may have said the same of its own copy.
+    others = [each for each in record.warnings if not each["message"].startswith(LOST)]
+    return replace(record, warnings=[*others, warning], collected=False)
 
 
 def explained(record: Record, status: RunStatus, folder: RunFolder) -> Record:
@@ -133,7 +149,7 @@ def explained(record: Record, status: RunStatus, folder: RunFolder) -> Record:
         return record
     log = folder.tail(outcome.culprit, status.stage)
     code = next((task.exit_code for task in record.tasks if task.task == outcome.culprit), None)
-    whole_log = f"Its whole log is in {folder.log_path(outcome.culprit, status.stage)}."
+    whole_log = folder.where_is_log(outcome.culprit, status.stage)
     remedy = outcome.remedy or hint(log, code) or whole_log
     return replace(record, error={"message": outcome.message + last_lines(log), "remedy": remedy})
 

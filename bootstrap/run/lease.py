@@ -10,6 +10,9 @@ from bootstrap import timeouts
 from bootstrap.run.state import RunStatus, StoredRun
 from bootstrap.run.store import Conflict, RunStore
 
+IN_CLUSTER = "cluster-"
+"""How the token of a supervisor in the cluster begins."""
+
 
 class Superseded(Exception):
     """Another supervisor has taken over, or the run has been deleted."""
@@ -18,9 +21,9 @@ class Superseded(Exception):
 class Lease:
     """The only way in which a supervisor changes the stored run."""
 
-    def __init__(self, store: RunStore, run: StoredRun, now: float) -> None:
+    def __init__(self, store: RunStore, run: StoredRun, now: float, prefix: str = "") -> None:
         """Take it. `run.version` must still be current, or this raises Superseded."""
-        self.store, self.spec, self._token = store, run.spec, secrets.token_hex(8)
+        self.store, self.spec, self._token = store, run.spec, prefix + secrets.token_hex(8)
         self._stored = run
         self.status = run.status
         self.online = (now, now)
@@ -35,7 +38,7 @@ class Lease:
         """Store `status` if it has changed, or if a heartbeat is due."""
         since, until = self.online
         if self.status is not self._stored.status or now - until >= timeouts.HEARTBEAT:
-            self._write("" if self.status.phase == "done" else self._token)
+            self._write("" if self.status.is_at_rest else self._token)
             self.online = (now if now - until > timeouts.OFFLINE else since, now)
 
     def release(self) -> None:

@@ -70,7 +70,7 @@ class Observer:
 
     def _follow(self, status: RunStatus) -> tuple[TaskPod, ...]:
         is_starting = status.phase == "preparing" and not status.is_action_done
-        if is_starting or status.phase in ("deleting", "done"):
+        if is_starting or status.phase in ("releasing", "saved", "deleting", "done"):
             return ()
         pods = status.pods_of_stage(self._job)
         if (followed := (status.attempt, status.stage)) != self._followed:

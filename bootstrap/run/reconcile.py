@@ -28,6 +28,8 @@ from bootstrap.run.state import (
     RunStatus,
 )
 
+MAX_PAST_PODS = 200  # the status must fit in a ConfigMap
+
 
 class Turn(NamedTuple):
     """The inputs that every phase needs, besides the status."""
@@ -65,6 +67,8 @@ def next_action(status: RunStatus, observation: Observation) -> Action | None:
             return Action("stop", *at)
         case "collecting" if are_logs_whole(status, observation):
             return Action("collect", *at)
+        case "releasing":
+            return Action("release", *at)
         case "deleting":
             return Action("delete", *at)
     return None
@@ -82,6 +86,13 @@ def provisioning(status: RunStatus, turn: Turn) -> RunStatus:
     if not turn.report:
         return status
     pods = tuple(replace(pod, port=pod.port + status.port_shift) for pod in turn.report.pods)
+    if turn.report.supervisor:
+        record = replace(status.record, has_supervisor=True)
+        status = replace(status, first_supervisor=turn.report.supervisor, record=record)
+    if status.first_supervisor:
+        uids = {pod.uid for pod in pods}
+        past = (*status.past_pods, *(pod for pod in status.pods if pod.uid not in uids))
+        status = replace(status, past_pods=past[-MAX_PAST_PODS:])
     status = replace(
         status,
         attempt=status.attempt + 1,
@@ -150,8 +161,18 @@ def collecting(status: RunStatus, turn: Turn) -> RunStatus:
     is_removed = turn.spec.clean_up and not turn.spec.no_run
     if status.outcome and status.outcome.is_cluster_error:
         is_removed = True
-    phase: RunPhase = "deleting" if is_removed else "done"
-    return replace(status, phase=phase, record=record)
+    if not turn.report.supervisor:
+        return replace(status, phase="deleting" if is_removed else "done", record=record)
+    # The copy is in the supervisor's pod, so no user has it yet.
+    record = replace(record, saved=record.collected, collected=False)
+    is_released = is_removed or status.is_released
+    phase: RunPhase = "releasing" if is_released else "saved"
+    saved_in = turn.report.supervisor
+    return replace(status, phase=phase, record=record, saved_in=saved_in, is_released=is_released)
+
+
+def releasing(status: RunStatus, turn: Turn) -> RunStatus:
+    return replace(status, phase="saved") if turn.report and not turn.report.error else status
 
 
 def deleting(status: RunStatus, turn: Turn) -> RunStatus:
@@ -171,6 +192,8 @@ PHASES: dict[RunPhase, Callable[[RunStatus, Turn], RunStatus]] = {
     "running": running,
     "stopping": stopping,
     "collecting": collecting,
+    "releasing": releasing,
+    "saved": lambda status, turn: status,
     "deleting": deleting,
     "done": lambda status, turn: status,
 }

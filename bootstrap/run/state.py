@@ -3,6 +3,9 @@
 pending -> provisioning -> preparing -> running -> stopping -> collecting -> [deleting] -> done
                 ^                                     |
                 +--------------- restart -------------+
+
+The supervisor in the cluster goes from `collecting` through `[releasing]` to `saved`. A user's
+machine takes the run from there, back to `collecting`.
 """
 
 from dataclasses import dataclass
@@ -15,7 +18,19 @@ from bootstrap.plan.specs import Job, RunSpec
 from bootstrap.results.record import Record, RunState, RunWarning
 
 RunPhase = Literal[
-    "pending", "provisioning", "preparing", "running", "stopping", "collecting", "deleting", "done"
+    "pending",
+    "provisioning",
+    "preparing",
+    "running",
+    "stopping",
+    "collecting",
+    "releasing",
+    "saved",
+    "deleting",
+    "done",
+]
+ActionKind = Literal[
+    "deploy", "provision", "seed", "start", "mirror", "stop", "collect", "release", "delete"
 ]
 SEED, REQUIREMENTS, GPU_CHECK, PREPARE = "seed", "requirements", "gpu-check", "prepare"
 
@@ -54,6 +69,19 @@ class RunStatus:
     restart_cause: str = ""
     outcome: Outcome | None = None
     stop_requested: bool = False
+    first_supervisor: TaskPod | None = None
+    """The pod that was started in the cluster. Any other has only what it got from survivors."""
+    past_pods: tuple[TaskPod, ...] = ()
+    """The last ones that were replaced, oldest first. Only a supervisor still has their logs."""
+    saved_in: TaskPod | None = None
+    """The supervisor's pod, once it holds all that is left of the results."""
+    is_released: bool = False
+    """The tasks' pods are deleted, or about to be."""
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Nobody needs to hold the lease."""
+        return self.phase in ("saved", "done")
 
     @property
     def is_training(self) -> bool:
@@ -89,7 +117,7 @@ class StoredRun:
 class Action:
     """The one thing that should be going on. The numbers tell it from an earlier one."""
 
-    kind: Literal["deploy", "provision", "seed", "start", "mirror", "stop", "collect", "delete"]
+    kind: ActionKind
     attempt: int
     stage: str
 
@@ -105,3 +133,5 @@ class Report:
     """The new attempt's pods, after `provision`. The silent ones, after `stop`."""
     payload_digest: str = ""
     record: Record | None = None
+    supervisor: TaskPod | None = None
+    """The pod that was started, after `provision`. The one that has the copy, after `collect`."""

@@ -28,8 +28,13 @@ class Interrupted(KeyboardInterrupt):
         self.record = record
 
 
-def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Record:
-    """Until the run is done, or with `detach` until it trains. It always lets go of the lease."""
+def supervise(
+    actions: Actions, parser: LogParser, detach: bool = False, may_stop: bool = True
+) -> Record:
+    """Until the run is at rest, or with `detach` until it trains. It always lets go of the lease.
+
+    Without `may_stop`, Ctrl-C ends only this command.
+    """
     lease, folder = actions.lease, actions.folder
     parser.total_steps = lease.spec.job.total_steps
     streams = PodStreams(actions.hosts, parser, folder)
@@ -47,7 +52,7 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
 
     def loop(may_detach: bool) -> Record:
         try:
-            while lease.stored_status.phase != "done":
+            while not lease.stored_status.is_at_rest:
                 if may_detach and lease.stored_status.is_training:
                     break
                 before = lease.status
@@ -66,7 +71,8 @@ def supervise(actions: Actions, parser: LogParser, detach: bool = False) -> Reco
             record = loop(may_detach=detach)
         except KeyboardInterrupt as signal:
             is_local = lease.status.record.namespace is None
-            if isinstance(signal, Terminated) and not (lease.spec.clean_up or is_local):
+            needs_us = is_local or (lease.spec.clean_up and not lease.status.first_supervisor)
+            if not may_stop or (isinstance(signal, Terminated) and not needs_us):
                 raise Interrupted(folder.own(lease.status.record)) from signal
             controller.interrupt()
             actions.on_event(Phase("Stopping", "press Ctrl-C again to leave at once"))

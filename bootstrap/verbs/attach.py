@@ -12,10 +12,11 @@ from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.actions import Actions
-from bootstrap.run.lease import Lease, LeaseWatch, Superseded
+from bootstrap.run.lease import IN_CLUSTER, Lease, LeaseWatch, Superseded
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import MemoryStore
 from bootstrap.run.supervisor import Interrupted, supervise
+from bootstrap.run.takeover import for_user
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
@@ -42,10 +43,11 @@ def wait_for_run(
                 return folder.collected_record() or collect_again(remote, hosts, run, parser)
             if run.supervisor and not run.status.stop_requested:
                 remote.on_event(Notice("The other supervisor does not answer: taking over."))
-            spec = run.spec if may_clean_up else replace(run.spec, clean_up=False)
             with contextlib.suppress(Superseded):
-                lease = Lease(remote.store, replace(run, spec=spec), time.monotonic())
-                return supervise(Actions(lease, hosts, folder, remote.on_event), parser)
+                lease = Lease(remote.store, for_user(run, may_clean_up), time.monotonic())
+                actions = Actions(lease, hosts, folder, remote.on_event)
+                # What Ctrl-C does must not depend on whether the supervisor's pod was away.
+                return supervise(actions, parser, may_stop=not run.status.first_supervisor)
 
 
 def watch(
@@ -53,21 +55,27 @@ def watch(
 ) -> tuple[StoredRun, bool]:
     """Until the run is done or nobody supervises it. Also says whether it is still stored."""
     store, lease_watch, is_watching = remote.watched_store, LeaseWatch(), False
-    with contextlib.closing(Watcher(hosts, parser, run)) as watcher:
+    folder = remote.folder(run) if run.spec.supervisor and run.status.record.is_live else None
+    if folder and not folder.collected_record():
+        with contextlib.suppress(OSError):  # a full disk is reported where it costs results
+            folder.save(run.status.record)
+    with contextlib.closing(Watcher(hosts, parser, run, folder=folder)) as watcher:
         try:
             while True:
                 latest = store.read()
                 if not latest or latest.status.record.id != run.status.record.id:
                     return last_known(run, is_deleted=latest is None), False
-                run = latest
+                run, is_pod = latest, latest.supervisor.startswith(IN_CLUSTER)
                 if lease_watch.is_free(run, time.monotonic(), store.troubled_at):
-                    if is_watching and run.status.phase == "done":
+                    if is_watching and run.status.is_at_rest:
                         watcher.drain(run.status)
                     return run, True
                 if not is_watching and not run.status.stop_requested:
-                    remote.on_event(Phase("Watching", "another supervisor holds the run"))
+                    holder = "the supervisor in the cluster" if is_pod else "another supervisor"
+                    remote.on_event(Phase("Watching", f"{holder} holds the run"))
                 is_watching = True
                 watcher.look(run.status)
+                watcher.mirror(run.status if is_pod else None)  # a terminal may use this folder
                 raise_listener_failure(remote.on_event)
                 time.sleep(POLL_SECONDS)
         except KeyboardInterrupt as signal:

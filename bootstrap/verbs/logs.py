@@ -1,20 +1,24 @@
-"""`logs`: what the tasks have printed, read from the pods."""
+"""`logs`: what the tasks have printed, read from the pods and from the supervisor's copy."""
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from bootstrap.errors import ClusterError, InputError
 from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice
+from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.protocol import TASK, HostLost
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.specs import task_names
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
+from bootstrap.results.log_parts import Part, Source, parts_of
+from bootstrap.run.saved import SavedCopy
 from bootstrap.run.state import StoredRun
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.status import last_local_run
@@ -32,15 +36,44 @@ def logs(
         remote = visit(settings, events)
         run = remote.require_run()
         task = task and known_task(task, task_names(run.spec.layout))
-        return (follow_logs if follow else stored_logs)(remote, run, parser, task)
+        with supervisors_logs(remote, run) as kept:
+            current = {pod.uid for pod in run.status.pods}
+            for source, part in kept.items():
+                if source.uid not in current and task in (None, source.task):
+                    tell(parser, source.task, part.chunks(), source)
+            if not follow or run.status.saved_in:
+                return stored_logs(remote, run, parser, task, kept)
+        return follow_logs(remote, run, parser, task)
 
 
-def stored_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | None) -> None:
+@contextlib.contextmanager
+def supervisors_logs(remote: Remote, run: StoredRun) -> Iterator[dict[Source, Part]]:
+    """What it has of the tasks' logs, if some pod is gone that could not give its own."""
+    status, parts = run.status, {}
+    with contextlib.ExitStack() as stack:
+        if status.first_supervisor:
+            hosts = stack.enter_context(remote.hosts(run))
+            if hosts.supervisor and (status.past_pods or any(map(hosts.failure, status.pods))):
+                try:
+                    copy = SavedCopy(hosts, remote.folder(run), Cancellation())
+                    parts = parts_of(stack.enter_context(copy.logs(hosts.supervisor.pod())))
+                except HostLost as lost:
+                    remote.on_event(Notice(f"The logs of lost pods are left out ({lost.message})."))
+        yield {source: part for source, part in parts.items() if source.stage == TASK}
+
+
+def stored_logs(
+    remote: Remote, run: StoredRun, parser: LogParser, task: str | None, kept: dict[Source, Part]
+) -> None:
     pods, failed = [each for each in run.status.pods if task in (None, each.task)], 0
     for pod in pods:
         try:
             tell(parser, pod.task, Runner(remote.api, pod.name).log(run.status.record.id))
         except StreamBroken as broken:
+            if (part := kept.get(Source(pod.task, TASK, pod.uid))) and part.size:
+                tell(parser, pod.task, part.chunks())
+            if part and (part.size or run.status.record.saved):
+                continue
             text, copy = broken.message, remote.folder(run).log_path(pod.task)
             if copy.exists():
                 text += f" A copy of its log is in {copy}."
@@ -77,12 +110,14 @@ def local_logs(settings: Settings, parser: LogParser, task: str | None) -> None:
                 tell(parser, name, iter(lambda: log.read(2**16), b""))
 
 
-def tell(parser: LogParser, task: str, chunks: Iterable[bytes]) -> None:
+def tell(
+    parser: LogParser, task: str, chunks: Iterable[bytes], source: Source | None = None
+) -> None:
     offset = 0
     for chunk in chunks:
-        parser.feed(task, task, offset, chunk)
+        parser.feed(task, source or task, offset, chunk)
         offset += len(chunk)
-    parser.flush(task, task)
+    parser.flush(task, source or task)
 
 
 def known_task(task: str, tasks: Collection[str]) -> str:

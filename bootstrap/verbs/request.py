@@ -15,6 +15,7 @@ from bootstrap.plan.planning import make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import task_environment
 from bootstrap.plan.specs import RunSpec
+from bootstrap.plan.supervisor import plan_supervisor
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.record import Record, new_id, now
 from bootstrap.results.resume import inherit_output, recorded, resumed
@@ -66,6 +67,7 @@ def make_request(settings: Settings, on_event: Listener) -> Request:
         is_fresh=plan.is_fresh,
         no_run=settings.no_run,
         clean_up=clean_up and not settings.local,
+        supervisor=plan_supervisor(plan),
     )
     run = StoredRun(spec, RunStatus(record=record, payload_digest=payload.digest))
     folder = RunFolder.of(settings.runs_dir, record.id)

@@ -17,7 +17,9 @@ from bootstrap.verbs.logs import known_task
 from bootstrap.verbs.remote import visit
 
 BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
-IN_CODE_FOLDER = ["sh", "-c", f'cd {WORK_DIR}/code 2>/dev/null; exec "$@"', "sh"]
+# The mark tells --idle-timeout about a command that is too short to be seen.
+ENTER = f'{{ touch {WORK_DIR}/used; cd {WORK_DIR}/code; }} 2>/dev/null; exec "$@"'
+IN_CODE_FOLDER = ["sh", "-c", ENTER, "sh"]
 # Before Kubernetes 1.30, an exec's input cannot be closed. So each piece comes after its size, and
 # 0 is the end. The loop runs in the background, because a command may end before its input does.
 UNFRAME = """exec 3<&0

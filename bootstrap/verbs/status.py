@@ -7,10 +7,11 @@ from dataclasses import replace
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.protocol import TASK
 from bootstrap.kube.errors import Refused
+from bootstrap.plan.names import COMPONENT, SUPERVISOR
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import all_runs
 from bootstrap.results.log_parser import LogParser
-from bootstrap.results.record import Record, TaskRecord
+from bootstrap.results.record import Record, RunWarning, TaskRecord
 from bootstrap.run.lease import LeaseWatch
 from bootstrap.run.reconcile import reconcile
 from bootstrap.run.state import StoredRun
@@ -32,6 +33,7 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
     run = remote.store.read()
     if run and run.status.record.state != "idle":
         record, folder = live_status(remote, run, may_store=True), remote.folder(run)
+        record = record.with_warnings(absent_supervisor(remote, run))
         is_here = folder.collected_record() if record.collected else folder.path.is_dir()
         return folder.own(record) if is_here else record
     tasks = [
@@ -43,6 +45,26 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
     return Record(
         id="", state="idle", tasks=tasks, name=remote.name, namespace=remote.api.namespace
     )
+
+
+def absent_supervisor(remote: Remote, run: StoredRun) -> list[RunWarning]:
+    spec, current = run.spec.supervisor, run.status
+    if not (spec and current.first_supervisor) or current.phase == "deleting":
+        return []
+    if current.phase == "done" and not spec.idle_timeout:
+        return []  # its work is over
+    with remote.hosts(run) as hosts:
+        if hosts.supervisor and hosts.supervisor.is_working():
+            return []
+    effect = "Nothing repairs the run unless someone is attached."
+    if current.is_released:
+        effect = "It held the only copy of the results in the cluster."
+    elif not current.record.is_live:
+        effect = "Nothing frees the pods."
+    message = f"The run should have a supervisor in the cluster, but that is absent. {effect}"
+    pods = f"kubectl -n {remote.api.namespace} describe pods -l {COMPONENT}={SUPERVISOR}"
+    remedy = f"Kubernetes may be replacing it: see `{pods}`. `bootstrap attach` does its work."
+    return [RunWarning(message=message, remedy=remedy)]
 
 
 def last_local_run(settings: Settings) -> Record | None:

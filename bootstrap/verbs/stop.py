@@ -18,10 +18,13 @@ def stop(settings: Settings, on_event: Listener = ignore) -> Record | None:
     with EventQueue(on_event) as events:
         remote = visit(settings, events)
         run = remote.store.read()
-        return stop_and_collect(remote, run) if run and run.status.phase != "done" else None
+        if not run or run.status.phase == "done":
+            return None
+        # After --detach --rm the tasks' pods go anyway, and the rest with whoever collects.
+        return stop_and_collect(remote, run, may_clean_up=run.status.record.has_supervisor)
 
 
-def stop_and_collect(remote: Remote, run: StoredRun) -> Record:
+def stop_and_collect(remote: Remote, run: StoredRun, may_clean_up: bool = False) -> Record:
     """Without showing its logs. A run that has ended by itself keeps its own outcome."""
     run_id = run.status.record.id
     if run.status.record.is_live:
@@ -34,7 +37,7 @@ def stop_and_collect(remote: Remote, run: StoredRun) -> Record:
 
     quiet = copy.copy(remote)
     quiet.on_event = notices_only
-    record = wait_for_run(quiet, run, LogParser(notices_only), may_clean_up=False)
+    record = wait_for_run(quiet, run, LogParser(notices_only), may_clean_up)
     if record.dir and record.collected:
         remote.on_event(Phase("Collected", f"the run {run_id} ({record.state}) to {record.dir}"))
     return record

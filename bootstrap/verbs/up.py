@@ -5,9 +5,10 @@ import re
 import time
 from dataclasses import replace
 
+from bootstrap import timeouts
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.event_queue import EventQueue
-from bootstrap.events import Listener, Notice, ignore
+from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.local.hosts import LocalHosts
 from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings, with_cluster_flags
@@ -16,15 +17,20 @@ from bootstrap.plan.settings.values import VARIABLE
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run.actions import Actions
-from bootstrap.run.lease import Lease, Superseded
+from bootstrap.run.lease import Lease, LeaseWatch, Superseded
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import MemoryStore, secret_values
 from bootstrap.run.supervisor import supervise
 from bootstrap.verbs.attach import wait_for_run
+from bootstrap.verbs.handover import hand_over, with_possible_supervisor
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.request import Request, make_request, new_folder
 from bootstrap.verbs.status import is_busy
 from bootstrap.verbs.stop import secure_results
+
+
+class Busy(ClusterError):
+    """The cluster has a live run. --wait waits for its end."""
 
 
 def up(settings: Settings, on_event: Listener = ignore) -> Record:
@@ -35,8 +41,16 @@ def up(settings: Settings, on_event: Listener = ignore) -> Record:
         if request.settings.local:
             return up_locally(request, events)
 
+        deadline = time.monotonic() + timeouts.BUSY_CLUSTER
         try:
-            return up_in_cluster(request, events)
+            while True:
+                try:
+                    return up_in_cluster(request, events)
+                except Busy:
+                    if not (request.settings.wait and await_idle(request, events, deadline)):
+                        raise
+                # Its id, its --deadline and its files are those of the moment when it begins.
+                request = make_request(checked(settings), ignore)
         except BootstrapError as error:
             error.remedy = with_cluster_flags(error.remedy, request.settings)
             raise
@@ -47,7 +61,8 @@ def up_in_cluster(request: Request, events: Listener) -> Record:
     remote = Remote(request.settings, events)
     objects.check_names_are_free(remote.api, remote.name, request.run.spec.manifests)
     variables = secret_variables(remote, request.settings) | request.variables
-    run = placed(request.run, remote, bool(variables), ensure_idle(remote, request.earlier))
+    run = with_possible_supervisor(remote, request.run)
+    run = placed(run, remote, bool(variables), ensure_idle(remote, request.earlier))
 
     with remote.hosts(run) as hosts:
         # 3. Store the run in the cluster. From here on, any supervisor can finish it.
@@ -58,7 +73,8 @@ def up_in_cluster(request: Request, events: Listener) -> Record:
         actions = Actions(lease, hosts, request.folder, events, request.payload, variables)
         parser = LogParser(events)
         with contextlib.suppress(Superseded):
-            return supervise(actions, parser, request.settings.detach)
+            record = supervise(actions, parser, request.settings.detach)
+            return hand_over(remote, record) if record.has_supervisor and record.is_live else record
 
     # 5. Someone took over, as when this machine slept. Follow the run until it ends.
     return wait_for_run(remote, replace(run, status=lease.stored_status), parser)
@@ -90,6 +106,22 @@ def ensure_idle(remote: Remote, earlier: Record | None) -> str:
     return run.version if run else ""
 
 
+def await_idle(request: Request, on_event: Listener, deadline: float) -> bool:
+    """False if the cluster is still busy at the deadline."""
+    remote, lease_watch = Remote(request.settings, on_event), LeaseWatch()
+    on_event(Phase("Waiting", f"the cluster {remote.name} is busy with another run"))
+    while time.monotonic() < deadline:
+        time.sleep(1)
+        run = remote.watched_store.read()
+        if not run or not run.status.record.is_live:
+            return True
+        if lease_watch.is_free(run, time.monotonic(), remote.watched_store.troubled_at):
+            if not is_busy(remote, run):  # with no supervisor, only the pods know
+                return True
+            time.sleep(4)
+    return False
+
+
 def placed(run: StoredRun, remote: Remote, has_variables: bool, version: str) -> StoredRun:
     record = replace(run.status.record, namespace=remote.api.namespace)
     spec = replace(run.spec, has_variables=has_variables)
@@ -110,10 +142,11 @@ def claim(remote: Remote, run: StoredRun, variables: dict[str, str]) -> Lease:
     return lease
 
 
-def busy(remote: Remote, how: str) -> ClusterError:
-    return ClusterError(
+def busy(remote: Remote, how: str) -> Busy:
+    return Busy(
         f"The cluster {remote.name} is busy: its run {how}.",
-        "Follow it with `bootstrap attach`, end it with `bootstrap stop`, or use another --name.",
+        "Follow it with `bootstrap attach`, end it with `bootstrap stop`, wait for it with --wait, "
+        "or use another --name.",
     )
 
 

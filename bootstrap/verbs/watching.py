@@ -1,11 +1,15 @@
-"""Follows a run without the lease, through all of its attempts, and changes nothing."""
+"""Follows a run without the lease, through all of its attempts. It changes nothing in the run."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from bootstrap import timeouts
-from bootstrap.hosts.protocol import TASK, Hosts
+from bootstrap.hosts.parallel import Cancellation, Cancelled
+from bootstrap.hosts.protocol import TASK, Hosts, TaskPod
+from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run import policy
@@ -18,17 +22,42 @@ from bootstrap.run.streams import PodStreams
 QUIET_SECONDS = 1
 
 
+class Mirror:
+    """Copies one chief's checkpoints in the background, beside whoever holds the lease."""
+
+    def __init__(self, hosts: Hosts, chief: TaskPod, folder: RunFolder) -> None:
+        self.chief, self._cancel = chief, Cancellation()
+
+        def copy() -> None:
+            with contextlib.suppress(Cancelled):
+                while True:
+                    hosts.mirror(chief, folder.output, self._cancel)
+
+        self._thread = threading.Thread(target=copy, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._cancel.set()
+        self._thread.join(timeouts.HEARTBEAT)  # it may still be connecting, and then copies nothing
+
+
 class Watcher:
     """Gives `status`, `logs` and `attach` the same observation that a supervisor acts on."""
 
     def __init__(
-        self, hosts: Hosts, parser: LogParser, run: StoredRun, shown: Collection[str] | None = None
+        self,
+        hosts: Hosts,
+        parser: LogParser,
+        run: StoredRun,
+        shown: Collection[str] | None = None,
+        folder: RunFolder | None = None,
     ) -> None:
-        """`shown` limits whose logs are read."""
-        self._job, self._shown = run.spec.job, shown
-        self._streams = PodStreams(hosts, parser, shown=shown)
+        """`shown` limits whose logs are read. A `folder` gets the logs and the record."""
+        self._job, self._shown, self._hosts, self._folder = run.spec.job, shown, hosts, folder
+        self._streams = PodStreams(hosts, parser, folder, shown)
+        self._mirror: Mirror | None = None
         self._observer = Observer(self._job, hosts, self._streams)
-        self._announcer = Announcer(run.spec, run.status, parser.on_event)
+        self._announcer = Announcer(run.spec, run.status, parser.on_event, folder)
         self._reached_at = time.monotonic()
         parser.total_steps = self._job.total_steps
 
@@ -46,6 +75,15 @@ class Watcher:
         if self._shown is None and status.phase == "running":
             self._announcer.show(status, observation)
         return observation
+
+    def mirror(self, status: RunStatus | None) -> None:
+        """Keep the folder's output current while that run trains. None ends the copying."""
+        chief = status.output_pod if status and status.phase == "running" else None
+        if self._mirror and self._mirror.chief != chief:
+            self._mirror.close()
+            self._mirror = None
+        if chief and self._folder and not self._mirror:
+            self._mirror = Mirror(self._hosts, chief, self._folder)
 
     def hear_all(self, status: RunStatus, check: Callable[[], object]) -> Observation:
         """Wait until each task has reported, or counts as silent.
@@ -71,6 +109,8 @@ class Watcher:
             return record
         if not isinstance(verdict, Outcome):
             remedy = "`bootstrap attach` restarts it, and `bootstrap stop` ends it."
+            if record.has_supervisor:
+                remedy = "Its supervisor restarts it, and `bootstrap stop` ends it."
             error = {"message": f"{verdict.cause}.", "remedy": remedy}
             return replace(record, state="lost", error=error)
         if verdict.state == "succeeded":
@@ -92,4 +132,5 @@ class Watcher:
             self._streams.pause()
 
     def close(self) -> None:
+        self.mirror(None)
         self._streams.close()

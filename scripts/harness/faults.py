@@ -27,12 +27,12 @@ def strike(space: Space, *words: str, stdin: str | None = None) -> float:
 
 @contextlib.contextmanager
 def delete_pod(space: Space, task: str) -> Iterator[float]:
-    yield strike(space, "delete", "pod", space.pod_names()[task], "--wait=false")
+    yield strike(space, "delete", "pod", space.pod_name(task), "--wait=false")
 
 
 @contextlib.contextmanager
 def evict_pod(space: Space, task: str) -> Iterator[float]:
-    pod = space.pod_names()[task]
+    pod = space.pod_name(task)
     path = f"/api/v1/namespaces/{space.namespace}/pods/{pod}/eviction"
     eviction = json.dumps(manifest("policy/v1", "Eviction", pod))
     yield strike(space, "create", "--raw", path, "-f", "-", stdin=eviction)
@@ -40,12 +40,12 @@ def evict_pod(space: Space, task: str) -> Iterator[float]:
 
 @contextlib.contextmanager
 def kill_trainer(space: Space, task: str) -> Iterator[float]:
-    yield strike(space, "exec", space.pod_names()[task], "--", "sh", "-c", KILL_TRAINER)
+    yield strike(space, "exec", space.pod_name(task), "--", "sh", "-c", KILL_TRAINER)
 
 
 @contextlib.contextmanager
 def restart_container(space: Space, task: str) -> Iterator[float]:
-    pod, began = space.pod_names()[task], time.monotonic()
+    pod, began = space.pod_name(task), time.monotonic()
     with contextlib.suppress(AssertionError):  # the container may take the exec with it
         space.admin("exec", pod, "--", "sh", "-c", "kill 1")
     yield began
@@ -65,7 +65,7 @@ def cut_off_node(space: Space, task: str) -> Iterator[float]:
 
 @contextlib.contextmanager
 def node_fault(space: Space, task: str, harm: str, cure: str) -> Iterator[float]:
-    node = space.pods()[task]["spec"]["nodeName"]
+    node = space.pod(task)["spec"]["nodeName"]
     number, began = node.removeprefix("node"), time.monotonic()
     lab.run("cluster", *harm.format(number).split())
     try:

@@ -11,6 +11,7 @@ from harness.lab import KUBECTL
 
 Json = dict[str, Any]
 KINDS = "deployments,replicasets,pods,services,networkpolicies,secrets,configmaps"
+KINDS += ",serviceaccounts,roles,rolebindings"
 
 
 def kubectl(kubeconfig: Path, *words: str, stdin: str | None = None) -> str:
@@ -34,18 +35,7 @@ class Space:
     def __enter__(self) -> "Space":
         security = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.apply(manifest("v1", "Namespace", self.namespace, labels=security))
-        binding = {
-            "roleRef": {
-                "apiGroup": "rbac.authorization.k8s.io",
-                "kind": "ClusterRole",
-                "name": "edit",
-            },
-            "subjects": [{"kind": "ServiceAccount", "name": "user"}],
-        }
-        self.apply(
-            manifest("v1", "ServiceAccount", "user"),
-            manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "user") | binding,
-        )
+        self.apply(manifest("v1", "ServiceAccount", "user"), role_binding("user", "edit"))
         self.log_in()
         return self
 
@@ -54,6 +44,10 @@ class Space:
             command.kill()
         self.admin("delete", "deployments", "--all", "--wait=false")
         self.admin("delete", "namespace", self.namespace, "--wait=false")
+
+    def promote(self) -> None:
+        """Make the user the namespace's `admin`, who may give a supervisor its account."""
+        self.apply(role_binding("promoted", "admin"))
 
     def log_in(self, *token_options: str, server: str | None = None) -> None:
         """Write the user's kubeconfig, with a new token."""
@@ -95,8 +89,22 @@ class Space:
     def pod_names(self) -> dict[str, str]:
         return {task: pod["metadata"]["name"] for task, pod in self.pods().items()}
 
+    def pod(self, task: str) -> Json:
+        """A task's, or the supervisor's."""
+        if task != "supervisor":
+            return self.pods()[task]
+        found = self.get("pods", "-l", "app.kubernetes.io/component=supervisor")
+        return next((pod for pod in found if "deletionTimestamp" not in pod["metadata"]), {})
+
+    def pod_name(self, task: str) -> str:
+        return str(self.pod(task)["metadata"]["name"])
+
+    def stored_run(self, name: str = "tensorflow") -> Json:
+        """As it is in the ConfigMap. Unlike `bootstrap status`, this changes nothing."""
+        return dict(json.loads(self.admin("get", f"cm/{name}-run", "-o=jsonpath={.data.run}")))
+
     def sh(self, task: str, script: str) -> str:
-        return self.admin("exec", self.pod_names()[task], "--", "sh", "-c", script)
+        return self.admin("exec", self.pod_name(task), "--", "sh", "-c", script)
 
     def has_exited(self, task: str) -> bool:
         """Asks the pod itself: `bootstrap status` would store the outcome that it finds."""
@@ -125,6 +133,14 @@ class CertifiedSpace(Space):
         view = json.loads(self.admin("config", "view", "--flatten", "--minify", "-o=json"))
         user = f"system:serviceaccount:{self.namespace}:user"
         return {**view["users"][0]["user"], "as": user}
+
+
+def role_binding(name: str, cluster_role: str) -> Json:
+    group = "rbac.authorization.k8s.io"
+    return manifest(f"{group}/v1", "RoleBinding", name) | {
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": cluster_role},
+        "subjects": [{"kind": "ServiceAccount", "name": "user"}],
+    }
 
 
 def manifest(api_version: str, kind: str, name: str, **metadata: object) -> Json:

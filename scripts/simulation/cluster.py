@@ -4,16 +4,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bootstrap.hosts.protocol import TASK, ProcessStatus, State
-from bootstrap.plan.names import role_of
+from bootstrap.plan.names import SUPERVISOR, role_of
 from bootstrap.run.state import StoredRun
 
 EPOCH = 1_800_000_000
 CHIEF = "worker-0"
 NODES = 3
+EVICTION_SECONDS = 55  # until a dead node is NotReady, and the supervisor's toleration has passed
 
 
 class Violation(BaseException):
     """A promise is broken. It is no Exception, so that the code under test cannot catch it."""
+
+
+def output_of(machine: str) -> Path:
+    """In the run folder of a user's machine, or of the supervisor's pod with this uid."""
+    return Path("/", machine, "output").absolute()
 
 
 @dataclass
@@ -47,6 +53,8 @@ class Pod:
     step: int | None = None
     """What its TRAIN_DIR holds."""
     is_prepared: bool = False
+    is_pinned: bool = False
+    """A supervisor that stays on its node, however long that is away."""
 
     @property
     def running(self) -> Process | None:
@@ -70,9 +78,10 @@ class Cluster:
     def __init__(self, tasks: list[str], trainer: Trainer) -> None:
         self.now, self.tasks, self.trainer = 100.0, tasks, trainer
         self.pods: dict[str, Pod] = {}
-        self.is_deployed = False
+        self.is_deployed = self.has_supervisor = False
         self.stored: StoredRun | None = None
         self.node_back_at = [0.0] * NODES
+        self._node_seen_at = [0.0] * NODES
         self.api_back_at = self.exec_back_at = self.copies_work_at = 0.0
         self.copies: dict[Path, int] = {}
         """The step that each machine's run folder holds."""
@@ -135,11 +144,23 @@ class Cluster:
                 del self.pods[pod.uid]
             elif pod.running:
                 self._advance(pod, pod.running)
-        for task in self.tasks if self.is_deployed else ():
+        self._evict_supervisor()
+        wanted = list(self.tasks) if self.is_deployed else []
+        if self.has_supervisor:
+            wanted.append(SUPERVISOR)
+        for task in wanted:
             healthy = [node for node in range(NODES) if self.node_back_at[node] <= self.now]
             if healthy and not self.current(task):
                 uid, node = f"{task}@{self.now:.0f}", healthy[len(self.pods) % len(healthy)]
                 self.pods[uid] = Pod(uid, task, node, self.now + 2)
+
+    def _evict_supervisor(self) -> None:
+        for node in range(NODES):
+            if self.node_back_at[node] <= self.now:
+                self._node_seen_at[node] = self.now
+        pod = self.current(SUPERVISOR)
+        if pod and not pod.is_pinned and self.now - self._node_seen_at[pod.node] > EVICTION_SECONDS:
+            self.delete(pod)
 
     def _lose_output(self, pod: Pod) -> None:
         if pod is self.last_chief:

@@ -3,7 +3,7 @@
 import errno
 import json
 import random
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from bootstrap.hosts.protocol import (
 )
 from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.launch import Folders, Launch
+from bootstrap.plan.names import SUPERVISOR
 from bootstrap.plan.payload.files import Payload
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.record import Record
@@ -26,7 +27,7 @@ from bootstrap.run.codec import decode, encode
 from bootstrap.run.observer import Stream
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import Conflict
-from simulation.cluster import CHIEF, Cluster, Pod, Process
+from simulation.cluster import CHIEF, Cluster, Pod, Process, output_of
 from simulation.promises import Promises
 
 PAYLOAD = Payload({})
@@ -46,9 +47,12 @@ class Link:
     def __init__(self, cluster: Cluster, promises: Promises, dice: random.Random) -> None:
         self.cluster, self.promises, self.dice = cluster, promises, dice
         self.risk = self.troubled_at = 0.0
+        self.pod: Pod | None = None
+        """Where it runs, if that is in the cluster."""
 
     def connect(self) -> Cluster:
-        if self.cluster.api_back_at > self.cluster.now:
+        node_back_at = self.cluster.node_back_at[self.pod.node] if self.pod else 0
+        if max(self.cluster.api_back_at, node_back_at) > self.cluster.now:
             self.troubled_at = self.cluster.now
             raise Unreachable("The API server does not answer.")
         return self.cluster
@@ -97,6 +101,40 @@ class Store:
         return cluster
 
 
+class SupervisorPod:
+    """The supervisor in the cluster, as a user's machine sees it."""
+
+    def __init__(self, link: Link, reach: Callable[[TaskPod], Pod]) -> None:
+        self._link, self._cluster, self._reach = link, link.cluster, reach
+
+    def install(self, pods: Sequence[TaskPod], cancel: Cancellation) -> TaskPod:
+        self._link.connect().has_supervisor = True
+        self._link.after_effect()
+        if not (pod := self.pod()):
+            raise NotYet
+        return pod
+
+    def pod(self) -> TaskPod | None:
+        pod = self._cluster.current(SUPERVISOR)
+        return as_task_pod(pod) if pod and pod.ready_at <= self._cluster.now else None
+
+    def fetch_output(
+        self, pod: TaskPod, output: Path, only_if_newer: bool, cancel: Cancellation
+    ) -> None:
+        copies = self._cluster.copies
+        step = copies.get(output_of(self._reach(pod).uid))
+        if step is not None and not (only_if_newer and step <= copies.get(output, 0)):
+            copies[output] = step
+        self._link.after_effect()
+
+    def fetch_logs(self, pod: TaskPod, logs: Path, cancel: Cancellation) -> None:
+        raise NotImplementedError("The model has no logs.")
+
+
+def as_task_pod(pod: Pod) -> TaskPod:
+    return TaskPod(pod.task, pod.uid, "10.0.0.1", 2222, pod.uid, "node", pod.restarts)
+
+
 class Hosts:
     """Behaves as `PodHosts` and pod/runner.sh do together."""
 
@@ -105,6 +143,7 @@ class Hosts:
     def __init__(self, link: Link) -> None:
         self._link, self._cluster = link, link.cluster
         self.action_began = 0.0
+        self.supervisor = SupervisorPod(link, self._exec)
 
     @property
     def troubled_at(self) -> float:
@@ -157,7 +196,7 @@ class Hosts:
         pods = [pod for pod in map(cluster.current, cluster.tasks) if pod and cluster.answers(pod)]
         if len(pods) < len(cluster.tasks) or self.outage:
             raise NotYet
-        return [TaskPod(p.task, p.uid, "10.0.0.1", 2222, p.uid, "node", p.restarts) for p in pods]
+        return list(map(as_task_pod, pods))
 
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         return PAYLOAD
@@ -235,7 +274,7 @@ class Hosts:
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
         cluster = self._link.connect()
         self._link.promises.on_delete()
-        cluster.is_deployed = False
+        cluster.is_deployed = cluster.has_supervisor = False
         for pod in cluster.pods.values():
             pod.deleted_at = cluster.now
         self._link.after_effect()

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from bootstrap.hosts.protocol import TASK
+from bootstrap.hosts.protocol import TASK, TaskPod
+from bootstrap.plan.names import SUPERVISOR
 from bootstrap.run.state import Outcome, RunStatus
-from simulation.cluster import CHIEF, EPOCH, Cluster, Pod, Process, Violation
+from simulation.cluster import CHIEF, EPOCH, Cluster, Pod, Process, Violation, output_of
 
 REPORT_SECONDS = 4  # a stop may be decided on a report that is this old
 
@@ -16,6 +17,7 @@ class Promises:
         self._cluster = cluster
         self._outcome: Outcome | None = None
         self.last: RunStatus | None = None
+        self._savers: set[str] = set()
 
     def on_outcome(self, outcome: Outcome | None) -> None:
         """Called for each one that is stored, and for each one that a supervisor acts on."""
@@ -27,6 +29,8 @@ class Promises:
         cluster, record, before = self._cluster, status.record, self.last
         self.last = status
         self.on_outcome(status.outcome)
+        if record.saved and status.saved_in:
+            self._savers.add(status.saved_in.uid)
         if before and before.outcome and record.state != before.record.state:
             raise Violation(f"The outcome changed from {before.record.state} to {record.state}.")
         if record.restarts > cluster.faults:
@@ -62,8 +66,15 @@ class Promises:
 
     def on_delete(self) -> None:
         chief = self._cluster.last_chief
-        if chief and not chief.deleted_at and not self._is_newest_copied():
+        is_there = (chief and not chief.deleted_at) or self._is_newest_saved()
+        if is_there and not self._is_newest_copied():
             raise Violation("The cluster is deleted with output that is not collected.")
+
+    def on_release(self) -> None:
+        chief = self._cluster.last_chief
+        is_safe = self._is_newest_copied() or self._is_newest_saved()
+        if chief and not chief.deleted_at and not is_safe:
+            raise Violation("The tasks' pods are deleted with output that is not saved.")
 
     def _on_new_chief(self, status: RunStatus) -> None:
         """From here on the run's output is the new chief's, which may be behind the lost one's."""
@@ -76,6 +87,9 @@ class Promises:
         if status.record.collected:
             if not self._is_newest_copied():
                 raise Violation("A run is collected, but no machine has its newest output.")
+        elif status.record.saved and status.phase in ("releasing", "saved"):
+            if not self._is_newest_in(status.saved_in):
+                raise Violation("A run is saved, but the supervisor lacks its newest output.")
         elif not status.record.warnings:
             raise Violation("Output is lost with no warning.")
         elif status.output_pod:
@@ -85,7 +99,20 @@ class Promises:
 
     def _is_newest_copied(self) -> bool:
         chief = self._cluster.last_chief
-        return not (chief and chief.step) or chief.step in self._cluster.copies.values()
+        copies = self._cluster.copies.items()
+        steps = [step for path, step in copies if SUPERVISOR not in path.parent.name]
+        return not (chief and chief.step) or chief.step in steps
+
+    def _is_newest_in(self, supervisor: TaskPod | None) -> bool:
+        """Also if that pod has just been lost, which no write can know."""
+        chief, copies = self._cluster.last_chief, self._cluster.copies
+        step = copies.get(output_of(supervisor.uid)) if supervisor else None
+        return not (chief and chief.step) or chief.step == step
+
+    def _is_newest_saved(self) -> bool:
+        """By a supervisor that has said so, and whose pod is still there."""
+        pod = self._cluster.current(SUPERVISOR)
+        return bool(pod and pod.uid in self._savers)
 
     def _has_finished(self, chief: Pod) -> bool:
         return (chief.step or 0) >= self._cluster.trainer.steps

@@ -3,11 +3,13 @@
 import random
 from dataclasses import replace
 
-from bootstrap.plan.specs import Job, Program, ReplicaSpec, RunSpec, task_names
+from bootstrap.plan.names import SUPERVISOR
+from bootstrap.plan.specs import Job, Program, ReplicaSpec, RunSpec, SupervisorSpec, task_names
 from bootstrap.results.record import Record, timestamp
 from bootstrap.run.state import RunStatus, StoredRun
 from simulation import fakes
 from simulation.cluster import NODES, Cluster, Pod, Trainer, Violation
+from simulation.in_cluster import ClusterSupervisor
 from simulation.promises import Promises
 from simulation.supervisor import Supervisor
 
@@ -15,6 +17,7 @@ PEACE_SECONDS = 400
 TROUBLES = {
     "pod": 6,
     "node": 4,
+    "supervisor": 3,
     "api": 1,
     "exec": 1,
     "copy": 2,
@@ -36,7 +39,10 @@ def random_spec(dice: random.Random) -> RunSpec:
         requirements=dice.choice((None, None, "requirements.txt")),
         prepare=dice.choice(([], [], ["prepare"])),
     )
-    return RunSpec(job=job, layout=LAYOUT, has_variables=True, clean_up=dice.random() < 0.3)
+    spec = RunSpec(job=job, layout=LAYOUT, has_variables=True, clean_up=dice.random() < 0.3)
+    if dice.random() < 0.5:
+        return spec
+    return replace(spec, supervisor=SupervisorSpec(template={}, idle_timeout=dice.choice((0, 5))))
 
 
 class Schedule:
@@ -56,6 +62,8 @@ class Schedule:
         self.promises = Promises(self.cluster)
         self._folders = [fakes.Folder(self.cluster, name) for name in ("laptop", "desktop")]
         self._supervisors: list[Supervisor] = []
+        self._in_cluster: list[ClusterSupervisor] = []
+        self._pod_folders: dict[str, fakes.Folder] = {}
         self._risk = dice.choice((0, 0.01, 0.05))
         self.history: list[str] = []
 
@@ -73,8 +81,9 @@ class Schedule:
             if self._tick():
                 break
         self._risk = 0
-        for supervisor in self._supervisors:
+        for supervisor in (*self._supervisors, *self._in_cluster):
             supervisor.link.risk = 0
+        self._await_supervisor()
         for _ in range(PEACE_SECONDS):
             if self._tick() and not self._supervisors:
                 assert self.promises.last
@@ -83,13 +92,53 @@ class Schedule:
                 self._arrive(dice.choice(self._folders))
         raise Violation("A run that was left in peace did not end.")
 
+    def _await_supervisor(self) -> None:
+        """With no new user, a supervisor in the cluster must end the run, and free its pods."""
+        for _ in range(PEACE_SECONDS):
+            last = self.promises.last
+            if not (last and last.first_supervisor) or last.phase in ("deleting", "done"):
+                return
+            if last.phase == "saved" and not self._is_release_due():
+                if self._dice.random() < 0.5:  # while the results wait, it is the only holder
+                    self._harm_supervisor()
+                return
+            self._tick()
+        raise Violation("A supervisor in the cluster did not end its run, or free the pods.")
+
+    def _is_release_due(self) -> bool:
+        spec = self._spec
+        is_wanted = spec.clean_up or (spec.supervisor and spec.supervisor.idle_timeout)
+        return bool(is_wanted and self.cluster.is_deployed)
+
+    def _harm_supervisor(self) -> None:
+        if pod := self.cluster.current(SUPERVISOR):
+            self._harm_pod(pod)
+
+    def _start_in_cluster(self) -> None:
+        """As the kubelet does, in a new pod or after the process has died."""
+        pod = self.cluster.current(SUPERVISOR)
+        if (
+            pod
+            and self.cluster.answers(pod)
+            and all(s.link.pod is not pod for s in self._in_cluster)
+        ):
+            folder = self._pod_folders.setdefault(pod.uid, fakes.Folder(self.cluster, pod.uid))
+            self._in_cluster.append(ClusterSupervisor(self._link(), folder, pod))
+
+    def _link(self) -> fakes.Link:
+        link = fakes.Link(self.cluster, self.promises, self._dice)
+        link.risk = self._risk
+        return link
+
     def _tick(self) -> bool:
         """Returns whether the run is done."""
         before = self.promises.last
         self.cluster.tick()
-        for supervisor in self._supervisors:
+        self._start_in_cluster()
+        for supervisor in (*self._supervisors, *self._in_cluster):
             if supervisor.is_alive:
                 supervisor.tick()
+        self._in_cluster = [each for each in self._in_cluster if each.is_alive]
         self._supervisors = [each for each in self._supervisors if each.is_alive]
         last = self.promises.last
         if last and (not before or (before.phase, before.stage) != (last.phase, last.stage)):
@@ -97,9 +146,7 @@ class Schedule:
         return last is not None and last.phase == "done"
 
     def _arrive(self, folder: fakes.Folder, detaches: bool = False) -> Supervisor:
-        link = fakes.Link(self.cluster, self.promises, self._dice)
-        link.risk = self._risk
-        self._supervisors.append(Supervisor(link, folder, detaches))
+        self._supervisors.append(Supervisor(self._link(), folder, detaches))
         self._note(f"a supervisor arrives on the {folder.path.name}")
         return self._supervisors[-1]
 
@@ -109,6 +156,8 @@ class Schedule:
         seconds = dice.choice((2, 6, 20, 45, 90))
         if kind == "pod" and (pod := cluster.current(dice.choice(cluster.tasks))):
             self._harm_pod(pod)
+        elif kind == "supervisor":
+            self._harm_supervisor()
         elif kind == "node":
             node, is_killed = dice.randrange(NODES), dice.random() < 0.5
             self._note(f"node {node} is {'killed' if is_killed else 'cut off'} for {seconds} s")
@@ -139,10 +188,11 @@ class Schedule:
         if harm != "deleted" and not cluster.answers(pod):
             return
         self._note(f"{pod.uid} on node {pod.node} is {harm}")
-        cluster.faults += 1
+        if pod.task != SUPERVISOR:  # losing a supervisor must cost no restart
+            cluster.faults += 1
         if harm == "deleted":
             cluster.delete(pod)
-        elif harm == "restarted":
+        elif harm == "restarted" or pod.task == SUPERVISOR:
             cluster.restart_container(pod, self._dice.choice((1, 10, 20)))
         else:
             cluster.end(pod, "exited", 137)

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 
 from bootstrap.errors import BootstrapError
 from bootstrap.events import ignore
+from bootstrap.hosts.parallel import Cancellation
 from bootstrap.kube.errors import Unreachable
+from bootstrap.results.record import RunWarning
 from bootstrap.run.actions import Actions
 from bootstrap.run.announcer import Announcer
 from bootstrap.run.controller import Controller
 from bootstrap.run.lease import Lease, LeaseWatch, Superseded
 from bootstrap.run.observer import Observer
-from bootstrap.run.state import Outcome, StoredRun
+from bootstrap.run.saved import SavedCopy
+from bootstrap.run.state import Outcome, RunStatus, StoredRun
+from bootstrap.run.takeover import for_user
 from simulation import fakes
 
 
@@ -24,6 +28,20 @@ class Thread:
     began: float
     due: float
     outcome: Outcome | None
+
+
+class CopyWithoutLogs(SavedCopy):
+    """The model has none."""
+
+    def add_logs(self, status: RunStatus) -> list[RunWarning]:
+        return []
+
+
+class UserActions(Actions):
+    """The real ones, but for the logs."""
+
+    def _saved_copy(self, status: RunStatus, cancel: Cancellation) -> SavedCopy | None:
+        return CopyWithoutLogs(self.hosts, self.folder, cancel) if status.first_supervisor else None
 
 
 class Supervisor:
@@ -43,7 +61,7 @@ class Supervisor:
     def take(self, run: StoredRun) -> None:
         cluster = self.link.cluster
         lease = self._lease = Lease(self._store, run, cluster.now)
-        actions = Actions(lease, self._hosts, self._folder, ignore)
+        actions = self._actions(lease)
         observer = Observer(run.spec.job, self._hosts, self._streams)
         announcer = Announcer(run.spec, run.status, ignore, self._folder)
         self.controller = Controller(lease, observer, actions, announcer, cluster, self._spawn)
@@ -62,13 +80,16 @@ class Supervisor:
         except BootstrapError:
             self._leave()
 
+    def _actions(self, lease: Lease) -> Actions:
+        return UserActions(lease, self._hosts, self._folder, ignore)
+
     def _wait_for_lease(self) -> None:
         with contextlib.suppress(Unreachable):
             run, now = self._store.read(), self.link.cluster.now
             if not run or run.status.phase == "done":
                 self.is_alive = False
             elif self._watch.is_free(run, now, self.link.troubled_at):
-                self.take(self._store.read_through_codec())
+                self.take(for_user(self._store.read_through_codec()))
 
     def _supervise(self) -> None:
         assert self.controller and self._lease
@@ -77,7 +98,7 @@ class Supervisor:
         self.controller.turn()
         self._streams.deliver()
         status = self._lease.stored_status
-        if status.phase == "done" or (self._detaches and status.is_training):
+        if status.is_at_rest or (self._detaches and status.is_training):
             self._leave()
 
     def _spawn(self, run: Callable[[], None]) -> None:

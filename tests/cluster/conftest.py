@@ -26,6 +26,18 @@ def warm(module_space, tmp_path):
 
 
 @pytest.fixture
+def owner(space):
+    """A namespace whose user is its `admin`."""
+    space.promote()
+    return space
+
+
+@pytest.fixture
+def elsewhere(tmp_path_factory):
+    return tmp_path_factory.mktemp("another-laptop")
+
+
+@pytest.fixture
 def proxy(space):
     with Proxy(space) as proxy:
         yield proxy

@@ -14,11 +14,6 @@ from support.clusters import missing
 from support.counting import assert_every_step_once, begin, counter, let_finish, python_job
 
 
-@pytest.fixture
-def elsewhere(tmp_path_factory):
-    return tmp_path_factory.mktemp("another-laptop")
-
-
 def state(space):
     return space.run("status", "--json").json["state"]
 

@@ -5,12 +5,14 @@ from dataclasses import fields, replace
 
 import pytest
 
+from bootstrap.plan.specs import SupervisorSpec
 from bootstrap.run.codec import KEYS, decode, encode
 from bootstrap.run.state import Outcome
 from support import ROOT, holds
 
 STORED = json.loads((ROOT / "tests/stored/format-1/configmap.json").read_text())
 NESTED = {"programs", "job", "layout", "record", "pods", "output_pod", "silent_pods", "outcome"}
+NESTED |= {"supervisor", "first_supervisor", "past_pods", "saved_in"}
 
 
 def stored(state, restarts=0, collected=False, **changes):
@@ -36,8 +38,14 @@ def test_a_run_comes_back_as_it_was_stored():
         is_action_done=True,
         outcome=Outcome("failed", "Why.", "What now.", "ps-0", True),
         silent_pods=run.status.pods[:1],
+        first_supervisor=run.status.pods[0],
+        past_pods=run.status.pods,
+        saved_in=run.status.pods[1],
+        is_released=True,
     )
-    run = replace(run, status=status, spec=replace(run.spec, manifests=[{"kind": "Service"}]))
+    supervisor = SupervisorSpec(template={"spec": {}}, account="a", idle_timeout=60)
+    spec = replace(run.spec, manifests=[{"kind": "Service"}], supervisor=supervisor)
+    run = replace(run, status=status, spec=spec)
     assert decode(json.loads(json.dumps(encode(run))) | {"from_a_later_release": 1}, "7") == run
 
 

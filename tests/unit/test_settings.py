@@ -55,7 +55,7 @@ def test_a_misspelt_key_gets_the_nearest_one():
 def test_every_bad_setting_is_reported_at_once_and_no_secret_with_it():
     write(".env", "BOOTSTRAP_MEMORY=512")
     with pytest.raises(InputError) as caught:
-        load_settings(name="Big", workers="two", env=["hunter2"], detach=True, rm=True)
+        load_settings(name="Big", workers="two", env=["hunter2"], no_run=True, rm=True)
     message = caught.value.message
     assert message.startswith("5 things") and "BOOTSTRAP_MEMORY in .env" in message
     assert "hunter2" not in message
@@ -71,6 +71,9 @@ def test_every_bad_setting_is_reported_at_once_and_no_secret_with_it():
         (Settings(train_dir="/shared"), "not on a volume"),
         (Settings(create_volume="1Gi"), "needs a claim"),
         (Settings(local=True, detach=True), "needs a cluster"),
+        (Settings(local=True, idle_timeout=60), "needs a cluster"),
+        (Settings(detach=True, rm=True, supervisor=False), "needs a supervisor"),
+        (Settings(idle_timeout=60, supervisor=False), "needs a supervisor"),
         (Settings(args=["--train_stepz=1"]), "unrecognized arguments"),
         (Settings(args="--sync_replicas"), "one string"),
         (Settings(command="echo 'open"), "quotes"),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bootstrap.run import lease, observer, reconcile
+from bootstrap.run import lease, observer, reconcile, saved, takeover
 from bootstrap.run.state import StoredRun
 from simulate import simulate
 
@@ -14,6 +14,7 @@ SEEDS = range(1000)
 def test_every_promise_holds_and_every_kind_of_end_is_reached():
     ends = simulate(SEEDS)
     kinds = ("succeeded", "failed", "stopped", "restarted", "output lost", "cluster deleted")
+    kinds += ("saved by a supervisor",)
     assert all(ends[kind] >= 20 for kind in kinds), ends
 
 
@@ -51,4 +52,21 @@ def test_it_catches_a_restart_that_does_not_fence_a_silent_pod(monkeypatch):
     restart = reconcile.restart
     monkeypatch.setattr(reconcile, "restart", lambda *args: replace(restart(*args), port_shift=0))
     with pytest.raises(AssertionError, match="both run"):
+        simulate(SEEDS)
+
+
+def test_it_catches_a_new_supervisor_that_trusts_the_copy_of_the_lost_one(monkeypatch):
+    for_supervisor = takeover.for_supervisor
+
+    def trusting(spec, status, own, is_idle):
+        return for_supervisor(spec, status, status.saved_in or own, is_idle)
+
+    monkeypatch.setattr(takeover, "for_supervisor", trusting)
+    with pytest.raises(AssertionError, match="output that is not saved"):
+        simulate(SEEDS)
+
+
+def test_it_catches_a_user_who_takes_a_silent_supervisor_for_lost(monkeypatch):
+    monkeypatch.setattr(saved.SavedCopy, "_is_gone", lambda self, pod: True)
+    with pytest.raises(AssertionError, match="output that is not collected"):
         simulate(SEEDS)

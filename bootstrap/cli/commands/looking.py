@@ -39,6 +39,9 @@ def status(**flags: Any) -> None:
     terminal.warn(record.warnings)
     if record.collected and record.dir:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
+    elif record.saved and not record.collected:
+        attach = next_command("attach", settings, record)
+        terminal.say(f"Its results wait in the supervisor's pod. {attach} collects them.")
     elif record.state not in ("idle", "lost") and record.namespace:
         terminal.say(f"{next_command('attach', settings, record)} collects what the pods have.")
 

@@ -57,7 +57,7 @@ def up(**flags: Any) -> int:
 def attach(**flags: Any) -> int:
     """Follow the run to its end, collect it, and exit with its code.
 
-    While another supervisor is active, this only watches, and Ctrl-C only detaches.
+    If the run has a supervisor, in the cluster or in another terminal, Ctrl-C only detaches.
 
     \b
     Example:

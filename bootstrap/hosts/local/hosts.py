@@ -29,6 +29,7 @@ HELPERS = Path(__file__).parents[2] / "pod"
 class LocalHosts:
     """The `Hosts` of --local, so that one controller serves with and without a cluster."""
 
+    supervisor = None
     troubled_at, outage = 0.0, None
 
     def __init__(self, job: Job, layout: Layout, output: Path) -> None:

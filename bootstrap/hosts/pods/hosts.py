@@ -21,6 +21,7 @@ from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.pods.retries import Retries
 from bootstrap.hosts.pods.route import ExecRoute
 from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.supervisor import SupervisorPod, remove_supervisor
 from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
 from bootstrap.hosts.pods.upload import borrow, upload
 from bootstrap.hosts.protocol import Failure, HostLost, ProcessStatus, SavedCheckpoint, TaskPod
@@ -31,13 +32,14 @@ from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
 from bootstrap.plan.identity import task_labels
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
-from bootstrap.plan.names import COMPONENT, ROLES, labels, selector
+from bootstrap.plan.names import COMPONENT, ROLES, SUPERVISOR, labels, selector
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import RunSpec
 
 T = TypeVar("T")
 UNWRITABLE = "bootstrap: TRAIN_DIR is not writable"
 FRESH = "Replacing the pods, so that they read their inputs again. --no-fresh keeps them."
+NO_SUPERVISOR = "Removing the last run's supervisor. This run has none, and so no --idle-timeout."
 OLD_SECCOMP = (
     "The node's default seccomp profile is too old for this image, which cannot start a thread "
     "under it (as with Docker before 20.10.10). Making the pods again without that profile."
@@ -65,6 +67,13 @@ class PodHosts:
         self._cleanup.callback(self._watch.close)
         self._route = ExecRoute(self._api, self._watch, spec.job.silence_timeout)
         self._cleanup.callback(self._route.close)
+        self.supervisor: SupervisorPod | None = None
+        if spec.supervisor:
+            self.supervisor = SupervisorPod(
+                self._api, self._watch, name, run_id, spec.supervisor, self._with_retries, on_event
+            )
+        self.report_seconds = 0.1
+        """How often a pod sends its log, if there are only a few."""
 
     @property
     def troubled_at(self) -> float:
@@ -81,7 +90,9 @@ class PodHosts:
         self, pod: TaskPod, attempt: int, stage: str, offset: int
     ) -> Generator[bytes | ProcessStatus, None, None]:
         tasks = sum(role.replicas for role in self._spec.layout.values())
-        pause = min(1.0, max(0.1, tasks / 50))  # each look costs the node two processes
+        pause = min(
+            1.0, max(self.report_seconds, tasks / 50)
+        )  # each look costs the node two processes
         failure = f"The pod {pod.name} sent nothing"
         try:
             for item in self._runner(pod.name).follow(self._run, attempt, stage, offset, pause):
@@ -111,6 +122,10 @@ class PodHosts:
             self._on_event(Notice(f"{error.message.rstrip('.')}. Trying again."))
             found = apply_all(self._api, self._name, self._spec.manifests)
         objects.delete_roles(self._api, found, kept=self._spec.layout)
+        components = {each["metadata"]["labels"].get(COMPONENT) for each in found}
+        if SUPERVISOR in components and not self.supervisor:
+            self._on_event(Notice(NO_SUPERVISOR))
+            remove_supervisor(self._api, self._name)
         if old:
             self._on_event(Notice(FRESH))
             self._replaced.update(pod.uid for pod in old)

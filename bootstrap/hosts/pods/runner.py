@@ -64,6 +64,11 @@ class Runner:
         manifest = {name: (digest, mtime) for name, (digest, mtime) in json.loads(uploaded).items()}
         return Inventory(json.loads(image), manifest, parse_files(files))
 
+    def read(self, path: str) -> str:
+        """A small file's text, or none if it is missing. It needs no runner in the pod."""
+        script = """cat "$1" 2>/dev/null; printf '\\nrunner-exit 0\\n'"""
+        return self._answer(["sh", "-c", script, "sh", path], None)
+
     def ping(self) -> None:
         """The least that an exec can do. It needs no runner in the pod."""
         self._answer(["sh", "-c", "printf '\\nrunner-exit 0\\n'"], None)
@@ -126,6 +131,10 @@ class Runner:
         except RunnerFailed:
             return False
         return True
+
+    def unused_for(self) -> float:
+        """Seconds since someone had a shell in the pod."""
+        return float(self._ask("unused_for") or "inf")
 
     def reach(self, addresses: Sequence[str]) -> dict[str, str]:
         words = self._tell("reach", text=" ".join(addresses)).split()

@@ -37,12 +37,18 @@ def is_there(name: str, file: File, inventory: Inventory) -> bool:
 
 def borrow(runner: Runner, digest: str, folder: Path) -> Payload | None:
     """Copy the payload with this digest out of a pod, if that has it."""
-    digests = {name: each for name, (each, _) in runner.install().uploaded.items()}
+    uploaded = json.loads(runner.read(f"{WORK_DIR}/upload.json") or "{}")
+    digests = {name: each for name, (each, _) in uploaded.items()}
     if digest_of(digests) != digest:
         return None
     with runner.files() as shell:
         if PodFiles(shell).fetch(WORK_DIR, digests, folder) != digests.keys():
             return None
+    return payload_in(folder, digests)
+
+
+def payload_in(folder: Path, digests: dict[str, str]) -> Payload:
+    """A copy keeps the digests of the originals, which may depend on their paths."""
     return Payload(
         {name: replace(File.scan(folder / name), digest=each) for name, each in digests.items()}
     )

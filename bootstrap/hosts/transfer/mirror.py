@@ -5,7 +5,6 @@ newest checkpoint first and alone. Older ones come only when nothing newer waits
 never older than one save interval and two copies' time, however fast the trainer saves.
 """
 
-import secrets
 import tempfile
 import time
 from collections.abc import Collection, Iterable
@@ -69,7 +68,7 @@ class CheckpointSync:
 
     def collect(self, files: PodFiles) -> list[str] | None:
         """The last copy, once the tasks have stopped. Returns what cannot be copied."""
-        files.discard(self._scratch_dir)
+        files.scratch(self._scratch_dir)  # it frees the snapshots that were left behind
         left_out, listing = files.uncopyable(self._train_dir), files.listing(self._train_dir)
         if listing is None:
             return left_out or None
@@ -121,9 +120,8 @@ class CheckpointSync:
         return [each for each in whole if all(map(self._history.can_be_copied, each.files))]
 
     def _copy_snapshot(self, files: PodFiles, began: float) -> Listing:
-        scratch = f"{self._scratch_dir}/{secrets.token_hex(4)}"
+        scratch = files.scratch(self._scratch_dir)
         source = f"{scratch}/links" if self._can_link else self._train_dir
-        files.discard(self._scratch_dir)  # a supervisor that died may have left its snapshot
         if self._can_link:
             files.link(self._train_dir, source)
         listing = files.listing(source)

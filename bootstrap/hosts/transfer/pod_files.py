@@ -70,6 +70,9 @@ class PodFiles:
         names = self._ask("uncopyable", folder).split("//\n")[:-1]
         return sorted(local_name(name.removeprefix("./")) for name in names)
 
+    def scratch(self, folder: str) -> str:
+        return self._ask("scratch", folder)
+
     def link(self, folder: str, snapshot: str) -> None:
         self._ask("link", folder, snapshot)
 

@@ -149,6 +149,19 @@ class Settings:
         RUN, values.path, "RUN|last", "Continue from an earlier run's output."
     )
     detach: bool = switch(RUN, "Return when the tasks have started.")
+    supervisor: bool | None = switch(
+        RUN, "Keep a supervisor in the cluster [with --detach, if allowed].", None
+    )
+    supervisor_account: str | None = option(
+        RUN, values.object_name, "NAME", "The supervisor's ServiceAccount [a new one]."
+    )
+    supervisor_image: str | None = option(
+        RUN, values.image, "IMAGE", "The supervisor's image, with Python 3.10 [the job's]."
+    )
+    idle_timeout: float | None = option(
+        RUN, values.seconds, "TIME", "Free the pods after this long with no run or shell."
+    )
+    wait: bool = switch(RUN, "If the cluster is busy, wait for it.")
     fresh: bool | None = switch(RUN, "Replace the pods first [if a TFJob needs it].", None)
     no_run: bool = switch(RUN, "Make the pods and upload, but start nothing.")
     rm: bool | None = switch(RUN, "Delete the cluster when the results are collected.", None)

@@ -14,12 +14,14 @@ EXCLUSIVE = (
     ("script", "command"),
     ("chief", "master"),
     ("run_as_root", "run_as_user"),
-    ("detach", "rm"),
     ("no_run", "rm"),
     ("no_run", "detach"),
     ("no_run", "resume"),
 )
-NEED_PODS = ("detach", "no_run", "file", "volume", "create_volume", "train_dir", "secret")
+NEED_PODS = (
+    *("detach", "no_run", "file", "volume", "create_volume", "train_dir", "secret"),
+    *("supervisor", "idle_timeout"),
+)
 
 
 def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[InputError]:
@@ -32,6 +34,8 @@ def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[Inp
     for name in NEED_PODS if settings.local else ():
         if getattr(settings, name):
             yield InputError(f"{flag_of(name)} needs a cluster.", "Remove it, or remove --local.")
+    if settings.supervisor is False and (need := need_of_supervisor(settings)):
+        yield InputError(f"{need} needs a supervisor.", "Remove it, or remove --no-supervisor.")
     if settings.resume:
         return  # the rest may be in the earlier run's settings, and is checked with those
     if settings.workers == 0 and not (settings.chief or settings.master or settings.file):
@@ -42,6 +46,13 @@ def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[Inp
         yield from missing_files(settings)
         yield from misplaced_storage(settings)
         yield from beyond_bundled_trainer(settings)
+
+
+def need_of_supervisor(settings: Settings) -> str:
+    """The options that only a supervisor in the cluster can carry out."""
+    if settings.idle_timeout:
+        return "--idle-timeout"
+    return "--detach with --rm" if settings.detach and settings.rm else ""
 
 
 def in_project(settings: Settings, name: str) -> Path:

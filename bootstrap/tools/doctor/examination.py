@@ -3,7 +3,7 @@
 import importlib.util
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, ignore
@@ -13,16 +13,20 @@ from bootstrap.hosts.pods.applying import apply_all
 from bootstrap.hosts.pods.obstacles import MAKE_CLAIM, check_image
 from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.supervisor import check_supervisor
 from bootstrap.kube.errors import MISSING_RIGHT, Refused, StreamBroken, remedy_for
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
+from bootstrap.kube.rights import is_allowed
+from bootstrap.plan.accounts import Right
 from bootstrap.plan.manifests import deployment, header, manifests
-from bootstrap.plan.names import MANAGED_BY, ROLES, labels, store_name
+from bootstrap.plan.names import MANAGED_BY, ROLES, SUPERVISOR, Json, labels, selector, store_name
 from bootstrap.plan.payload.inputs import gather_payload
 from bootstrap.plan.planning import Plan, make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked, task_environment
-from bootstrap.plan.specs import Job
+from bootstrap.plan.specs import Job, SupervisorSpec
+from bootstrap.plan.supervisor import plan_supervisor, supervisor_deployment
 from bootstrap.plan.templates import claim_names, main_container
 from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
@@ -92,6 +96,7 @@ class Examination:
 
     def __post_init__(self) -> None:
         self._api, self._name = self.remote.api, self.remote.name
+        self._wanted_supervisor = plan_supervisor(self.plan)
         self._specs = {
             name: role.template["spec"] for name, role in self.plan.cluster.roles.items()
         }
@@ -105,6 +110,8 @@ class Examination:
         yield (admission := outcome("admission", self._admission))
         if "failed" not in (names.result, admission.result):
             yield outcome("objects", self._objects)
+        if self._wanted_supervisor:
+            yield self._supervisor(self._wanted_supervisor)
         yield outcome("quota", self._quota)
         yield outcome("claims and secrets", self._references)
         yield (execs := outcome("exec", self._exec))
@@ -121,9 +128,7 @@ class Examination:
     def _rights(self) -> str:
         wanted = [(verb, path) for path, verbs in RIGHTS.items() for verb in verbs.split()]
         answers = for_each(self._is_allowed, wanted)
-        lacking = [
-            right for right, is_allowed in zip(wanted, answers, strict=True) if not is_allowed
-        ]
+        lacking = [right for right, answer in zip(wanted, answers, strict=True) if not answer]
         is_owners = all(
             "networkpolicies" in path and verb not in "get list" for verb, path in lacking
         )
@@ -137,18 +142,13 @@ class Examination:
         return "all that every `up` and `down` needs"
 
     def _is_allowed(self, right: tuple[str, str]) -> bool:
-        attributes = dict(
-            zip(("group", "resource", "subresource"), right[1].split("/"), strict=False)
-        )
-        attributes |= {"verb": right[0], "namespace": self._api.namespace}
-        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
-        answer = self._api.create(review | {"spec": {"resourceAttributes": attributes}})
-        return bool(answer["status"]["allowed"])
+        group, _, resource = right[1].partition("/")
+        return is_allowed(self._api, Right(right[0], resource, group))
 
     def _names(self) -> str:
         objects.check_names_are_free(self._api, self._name, manifests(self.plan.cluster))
         run = self.remote.store.read()
-        if run and is_busy(self.remote, run):
+        if run and not self.plan.settings.wait and is_busy(self.remote, run):
             raise ClusterError(
                 f"The run {run.status.record.id} is live.",
                 "Use `bootstrap stop`, or another --name.",
@@ -157,20 +157,34 @@ class Examination:
 
     def _admission(self) -> str:
         for name, role in self.plan.cluster.roles.items():
-            template = deployment(self._name, name, role)["spec"]["template"]
-            metadata = template["metadata"] | {"generateName": f"{self._name}-{name}-"}
-            pod = {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": metadata,
-                "spec": template["spec"],
-            }
-            try:
-                self._api.create(pod, dryRun="All", fieldValidation="Strict")
-            except Refused as refusal:
-                if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
-                    raise
+            self._try_pod(deployment(self._name, name, role))
         return "a dry run accepts the pods"
+
+    def _try_pod(self, owner: Json) -> None:
+        template = owner["spec"]["template"]
+        metadata = template["metadata"] | {"generateName": f"{owner['metadata']['name']}-"}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+        try:
+            self._api.create(pod, dryRun="All", fieldValidation="Strict")
+        except Refused as refusal:
+            if "exceeded quota" not in refusal.words:  # our own pods may be what fills it
+                raise
+
+    def _supervisor(self, spec: SupervisorSpec) -> Check:
+        def examine() -> str:
+            check_supervisor(self._api, self._name, spec)
+            owner = supervisor_deployment(self._name, "", spec)
+            if spec.account:
+                self._try_pod(owner)
+                return f"it will use the account {spec.account}, whose rights only it can check"
+            del owner["spec"]["template"]["spec"]["serviceAccountName"]  # it is not made yet
+            self._try_pod(owner)
+            return "you may make its account, and a dry run accepts its pod"
+
+        check = outcome("supervisor", examine)
+        if check.result == "failed" and not spec.is_required:
+            return replace(check, result="ok", detail=f"the run will have none. {check.detail}")
+        return check
 
     def _objects(self) -> str:
         store = header("v1", "ConfigMap", store_name(self._name), labels(self._name))
@@ -203,8 +217,12 @@ class Examination:
             return "there is none"
         roles, ranges = self.plan.cluster.roles, self._api.find("LimitRange")
         specs = {name: with_defaults(spec, ranges) for name, spec in self._specs.items()}
-        needed = demand(specs[name] for name, role in roles.items() for _ in range(role.replicas))
-        held = demand(pod.raw["spec"] for pod in self.remote.pods())
+        pods = [specs[name] for name, role in roles.items() for _ in range(role.replicas)]
+        if self._wanted_supervisor and self._wanted_supervisor.is_required:
+            pods.append(with_defaults(self._wanted_supervisor.template["spec"], ranges))
+        earlier = self._api.find("Pod", selector(labels(self._name, SUPERVISOR)))
+        needed = demand(pods)
+        held = demand(pod.raw["spec"] for pod in [*self.remote.pods(), *map(Pod, earlier)])
         for quota in (each for each in quotas if not each["spec"].keys() - {"hard"}):
             for key, hard in quota["spec"].get("hard", {}).items():
                 name = f"requests.{key}" if key in ("cpu", "memory") else key.removeprefix("count/")

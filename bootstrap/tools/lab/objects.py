@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 
+from bootstrap.plan.accounts import RBAC
 from bootstrap.plan.gpus import GPU_RESOURCE
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import MANAGED_BY, Json
@@ -11,7 +12,6 @@ LAB_LABELS = {MANAGED_BY: "bootstrap-lab"}
 STUDENT = "bootstrap/student"
 # A student who could run a pod beside their own account could mint tokens that never expire.
 ACCOUNTS = "bootstrap-lab"
-RBAC = "rbac.authorization.k8s.io"
 OWN = ["get", "list", "watch", "create", "update", "patch", "delete"]
 READ = ["get", "list", "watch"]
 RULES = [

@@ -1,0 +1,39 @@
+"""The supervisor's code as one zip, so that its pod needs no image of ours and no pip."""
+
+import importlib.util
+import io
+import zipfile
+from pathlib import Path
+
+PACKAGES = ("bootstrap", "urllib3", "websocket")
+LEFT_OUT = {"cli", "tools", "tfjob", "tests", "__pycache__"}
+MAIN = """\
+import sys
+
+if sys.version_info < (3, 10):
+    sys.exit("The image has Python %d.%d" % sys.version_info[:2])
+from bootstrap.incluster.main import main
+
+main()
+"""
+
+
+def code_bundle() -> bytes:
+    """About a third of the 1 MiB that a ConfigMap holds."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+
+        def add(name: str, data: bytes) -> None:
+            # With no date, so that the same code gives the same zip.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+        add("__main__.py", MAIN.encode())
+        for package in PACKAGES:
+            found = importlib.util.find_spec(package)
+            assert found and found.origin
+            folder = Path(found.origin).parent
+            for path in sorted(folder.rglob("*")):
+                name = path.relative_to(folder.parent)
+                if path.suffix in (".py", ".sh") and not LEFT_OUT.intersection(name.parts):
+                    add(name.as_posix(), path.read_bytes())
+    return content.getvalue()

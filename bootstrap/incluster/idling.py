@@ -1,0 +1,46 @@
+"""Tells when the pods have had no run and no shell for --idle-timeout."""
+
+import math
+import time
+
+from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.pods.runner import Runner, RunnerFailed
+from bootstrap.kube.errors import StreamBroken
+from bootstrap.kube.pods import Pod
+from bootstrap.run.state import RunStatus
+from bootstrap.verbs.remote import Remote
+
+MAX_LOOK_SECONDS = 30
+
+
+class IdleClock:
+    """It counts by its own clock, so a new supervisor starts again from zero."""
+
+    def __init__(self, remote: Remote, timeout: float | None) -> None:
+        self._remote, self._timeout = remote, timeout
+        self._used_at, self._looked_at = time.monotonic(), -math.inf
+
+    def restart(self) -> None:
+        self._used_at = time.monotonic()
+
+    def has_run_out(self, status: RunStatus) -> bool:
+        if not self._timeout:
+            return False
+        now = time.monotonic()
+        if not (status.is_at_rest or status.phase == "deleting"):
+            self.restart()
+            return False
+        if status.phase == "saved" and status.is_released:
+            return False  # only a user's `collect` can end this
+        is_due = now - self._looked_at > min(MAX_LOOK_SECONDS, self._timeout / 4)
+        if is_due or now - self._used_at > self._timeout:
+            self._looked_at = now
+            unused_for = min(for_each(self._unused_for, self._remote.pods()), default=math.inf)
+            self._used_at = max(self._used_at, now - unused_for)
+        return now - self._used_at > self._timeout
+
+    def _unused_for(self, pod: Pod) -> float:
+        try:
+            return Runner(self._remote.api, pod.name).unused_for()
+        except (StreamBroken, RunnerFailed):
+            return math.inf  # nobody can have a shell there either

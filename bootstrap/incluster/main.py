@@ -1,0 +1,78 @@
+"""The first process of the supervisor's pod. Its arguments are the cluster's name and a run id."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from bootstrap.errors import BootstrapError, Terminated
+from bootstrap.events import Event, Notice, Phase, printable
+from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.pods.supervisor import READY
+from bootstrap.incluster.standby import Standby
+from bootstrap.kube.rights import is_allowed, minor_version
+from bootstrap.plan.accounts import supervisor_rights
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.supervisor import READY_FILE, RUNS_DIR
+from bootstrap.results.record import now
+from bootstrap.run.lease import Superseded
+from bootstrap.run.state import StoredRun
+from bootstrap.verbs.remote import Remote
+
+T = TypeVar("T")
+RETRY_SECONDS = 1
+
+
+def main() -> None:
+    name, run_id = sys.argv[1:]
+    signal.signal(signal.SIGTERM, terminate)  # so that the lease is free for the next pod at once
+    with contextlib.suppress(KeyboardInterrupt):
+        remote = Remote(Settings(name=name, runs_dir=RUNS_DIR), log)
+        rights = until_it_works(lambda: check_rights(remote))
+        Path(READY_FILE).write_text(rights)
+        run = until_it_works(lambda: begun_run(remote, run_id))
+        standby = Standby(remote, run, os.environ["POD_UID"])
+        until_it_works(standby.serve)  # it never gives a result
+
+
+def until_it_works(attempt: Callable[[], T | None]) -> T:
+    """Nobody could act on an error here. A crash would only add Kubernetes' own delay."""
+    while True:
+        try:
+            if result := attempt():
+                return result
+        except Superseded:
+            log(Notice("Another supervisor has taken the run."))
+        except BootstrapError as error:
+            log(Notice(error.message))
+        time.sleep(RETRY_SECONDS)
+
+
+def check_rights(remote: Remote) -> str:
+    """For `up`, which waits for this answer. Only an account itself can ask what it may do."""
+    rights = supervisor_rights(remote.name, minor_version(remote.api))
+    answers = for_each(lambda right: is_allowed(remote.api, right), rights)
+    lacking = [str(right) for right, answer in zip(rights, answers, strict=True) if not answer]
+    return f"Its ServiceAccount may not {', '.join(lacking)}." if lacking else READY
+
+
+def begun_run(remote: Remote, run_id: str) -> StoredRun | None:
+    """The run, once its pods have the code and the data."""
+    run = remote.store.read()
+    return run if run and run.status.record.id == run_id and run.status.attempt else None
+
+
+def log(event: Event) -> None:
+    """For `kubectl logs`. The tasks' own lines go only to the run folder."""
+    if isinstance(event, Phase):
+        print(now(), printable(f"{event.name} {event.detail}"))
+    elif isinstance(event, Notice):
+        print(now(), printable(event.text))
+
+
+def terminate(*_: object) -> NoReturn:
+    raise Terminated

@@ -1,0 +1,58 @@
+"""The supervisor's copy of the run's code and data, for the day when no task's pod has them."""
+
+import json
+import threading
+import time
+from pathlib import Path
+
+from bootstrap import timeouts
+from bootstrap.errors import BootstrapError
+from bootstrap.events import Notice
+from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.upload import borrow, payload_in
+from bootstrap.kube.errors import StreamBroken
+from bootstrap.plan.payload.files import Payload
+from bootstrap.results.folder import write_whole
+from bootstrap.verbs.remote import Remote
+
+
+class KeptPayload:
+    """Fetches it in the background. It is kept on disk, so it outlives a restart of the node."""
+
+    def __init__(self, remote: Remote, digest: str, folder: Path) -> None:
+        self._remote, self._digest, self._folder = remote, digest, folder
+        self._index = folder / "digests.json"
+        self.payload: Payload | None = None
+        self.is_settled = threading.Event()
+        """It is here, or no pod can give it."""
+        threading.Thread(target=self._fetch, daemon=True).start()
+
+    def _fetch(self) -> None:
+        try:
+            if self._index.exists():
+                self.payload = payload_in(self._folder, json.loads(self._index.read_text()))
+            while not self.payload and self._try_pods():
+                time.sleep(1)
+        except OSError as error:
+            self._remote.on_event(Notice(f"Cannot keep the code and data: {error}."))
+        finally:
+            self.is_settled.set()
+
+    def _try_pods(self) -> bool:
+        """Returns whether another try may do better."""
+        try:
+            pods, is_any_silent = self._remote.pods(), False
+            for pod in (each for each in pods if each.task):
+                runner = Runner(self._remote.api, pod.name, timeouts.MIN_SILENCE)
+                try:
+                    self.payload = borrow(runner, self._digest, self._folder)
+                except StreamBroken:
+                    is_any_silent = True
+                if self.payload:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    files = self.payload.files
+                    write_whole(self._index, {name: each.digest for name, each in files.items()})
+                    return False
+            return is_any_silent
+        except BootstrapError:
+            return True

@@ -1,0 +1,106 @@
+"""The supervisor's life: keep copies while another holds the run, and take it when nobody does."""
+
+import contextlib
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from bootstrap import timeouts
+from bootstrap.hosts.pods.hosts import PodHosts
+from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.protocol import TaskPod
+from bootstrap.incluster.actions import ClusterActions
+from bootstrap.incluster.idling import IdleClock
+from bootstrap.incluster.payload import KeptPayload
+from bootstrap.incluster.removing import NamedRemover
+from bootstrap.kube.errors import StreamBroken
+from bootstrap.plan.names import WORK_DIR
+from bootstrap.results.folder import RunFolder
+from bootstrap.results.log_parser import LogParser
+from bootstrap.run.lease import IN_CLUSTER, Lease, LeaseWatch
+from bootstrap.run.state import RunStatus, StoredRun
+from bootstrap.run.supervisor import supervise
+from bootstrap.run.takeover import for_supervisor
+from bootstrap.verbs.remote import Remote
+from bootstrap.verbs.watching import Watcher
+
+POLL_SECONDS, RESTING_POLL_SECONDS = 0.5, 2
+
+
+class PodFolder(RunFolder):
+    """A run folder whose paths mean nothing to the user."""
+
+    def where_is_log(self, task: str, stage: str) -> str:
+        return "`bootstrap attach` brings its whole log."
+
+
+class Standby:
+    """Serves one run. It outlives every error, and so do its clocks and its copies."""
+
+    def __init__(self, remote: Remote, run: StoredRun, own_uid: str) -> None:
+        assert run.spec.supervisor
+        self._remote, self._run, self._own_uid = remote, run, own_uid
+        self._folder = PodFolder(remote.folder(run).path)
+        self._idle = IdleClock(remote, run.spec.supervisor.idle_timeout)
+        self._kept = KeptPayload(remote, run.status.payload_digest, Path(WORK_DIR, "payload"))
+        self._began = time.monotonic()
+
+    def serve(self) -> None:
+        """Wait for its turn, and supervise until the run is at rest."""
+        remote = self._remote
+        with remote.hosts(self._run) as hosts:
+            hosts.report_seconds = 1  # nobody reads the lines as they come
+            if not (turn := self._await_turn(hosts)):
+                return
+            run, own = turn
+            actions = ClusterActions(
+                Lease(remote.store, run, time.monotonic(), IN_CLUSTER),
+                hosts,
+                self._folder,
+                remote.on_event,
+                own=own,
+                remover=NamedRemover(remote.api, remote.name, run.spec, own),
+                kept=self._kept,
+            )
+            self._folder.log_failure = None
+            supervise(actions, LogParser(remote.on_event), may_stop=False)
+            self._idle.restart()
+
+    def _await_turn(self, hosts: PodHosts) -> tuple[StoredRun, TaskPod] | None:
+        """None when the run has been deleted or replaced."""
+        assert hosts.supervisor
+        store, lease_watch = self._remote.store, LeaseWatch()
+        parser = LogParser(self._remote.on_event)
+        with contextlib.closing(Watcher(hosts, parser, self._run, folder=self._folder)) as watcher:
+            while (run := store.read()) and run.status.record.id == self._run.status.record.id:
+                self._run, status = run, run.status
+                own = hosts.supervisor.pod(self._own_uid)  # none once it is being deleted
+                is_idle = self._idle.has_run_out(status)
+                wanted = for_supervisor(run.spec, status, own, is_idle) if own else None
+                is_free = lease_watch.is_free(run, time.monotonic(), store.troubled_at)
+                if own and wanted and is_free and not self._waits_for_copies(hosts, status):
+                    return replace(run, status=wanted), own
+                if status.is_at_rest:
+                    watcher.close()
+                    time.sleep(RESTING_POLL_SECONDS)
+                else:
+                    watcher.look(status)
+                    watcher.mirror(status)
+                    time.sleep(POLL_SECONDS)
+        return None
+
+    def _waits_for_copies(self, hosts: PodHosts, status: RunStatus) -> bool:
+        """A restart deletes silent pods. A new supervisor first gives their node time to return."""
+        waited, chief = time.monotonic() - self._began, status.output_pod
+        if not status.record.is_live or status.stop_requested:
+            return False
+        if not self._kept.is_settled.is_set():
+            return waited < timeouts.SILENT_PAYLOAD
+        if not chief or waited > timeouts.SILENT_CHIEF or self._folder.newest_checkpoint():
+            return False
+        try:
+            Runner(self._remote.api, chief.name, timeouts.MIN_SILENCE).ping()
+        except StreamBroken:
+            failure = hosts.failure(chief)
+            return not (failure and failure.kind == "gone")
+        return False

@@ -1,0 +1,27 @@
+"""Asks the API server what we may do, before we depend on it."""
+
+import re
+
+from bootstrap.kube.api import Api
+from bootstrap.plan.accounts import Right
+
+
+def is_allowed(api: Api, right: Right) -> bool:
+    resource, _, subresource = right.resource.partition("/")
+    attributes = {
+        "verb": right.verb,
+        "group": right.group,
+        "resource": resource,
+        "subresource": subresource,
+        "namespace": api.namespace,
+        "name": right.names[0] if right.names else "",
+    }
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+    answer = api.create(review | {"spec": {"resourceAttributes": attributes}})
+    return bool(answer["status"]["allowed"])
+
+
+def minor_version(api: Api) -> int | None:
+    """Such as 34. A managed cluster says "34+"."""
+    found = re.match(r"\d+", str(api.call("GET", "/version").get("minor")))
+    return int(found[0]) if found else None

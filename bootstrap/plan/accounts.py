@@ -1,0 +1,84 @@
+"""The supervisor's ServiceAccount, and the least Role that works. Pure."""
+
+from typing import NamedTuple
+
+from bootstrap.plan.manifests import header
+from bootstrap.plan.names import (
+    COMPONENT,
+    ROLES,
+    SUPERVISOR,
+    Json,
+    defaults_name,
+    labels,
+    store_name,
+    supervisor_name,
+)
+
+RBAC = "rbac.authorization.k8s.io"
+SHARED_ACCOUNT = "bootstrap-supervisor"
+"""The account of manifests/supervisor.yaml, which serves every cluster in its namespace."""
+
+
+class Right(NamedTuple):
+    """One verb on one resource. With `names`, only on those objects."""
+
+    verb: str
+    resource: str
+    group: str = ""
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}"
+
+
+def supervisor_rights(name: str, minor_version: int | None = None) -> list[Right]:
+    store = (store_name(name),)
+    components = tuple(f"{name}-{each}" for each in (*ROLES, "tensorboard", "notebook"))
+    defaults = tuple(defaults_name(name, role) for role in ROLES)
+    rights = [
+        # The stored run, and the values of the tasks' variables.
+        Right("get", "configmaps", names=store),
+        Right("update", "configmaps", names=store),
+        Right("get", "secrets", names=store),
+        Right("delete", "secrets", names=(*store, f"{name}-notebook")),
+        # To find, label and replace pods, and to tell why one is missing.
+        *(Right(verb, "pods") for verb in ("list", "watch", "patch", "delete")),
+        Right("get", "pods/exec"),
+        Right("list", "deployments", "apps"),
+        # For --rm and --idle-timeout.
+        Right("delete", "deployments", "apps", components),
+        Right("delete", "services", names=components),
+        Right("delete", "configmaps", names=store + defaults),
+    ]
+    if minor_version is None or minor_version >= 35:  # before that, a websocket needs only `get`
+        rights.append(Right("create", "pods/exec"))
+    return rights
+
+
+def own_account(name: str, minor_version: int | None = None) -> list[Json]:
+    rights = supervisor_rights(name, minor_version)
+    return account_manifests(supervisor_name(name), labels(name, SUPERVISOR), rights)
+
+
+def shared_account() -> list[Json]:
+    rights = [right._replace(names=()) for right in supervisor_rights("any")]
+    return account_manifests(SHARED_ACCOUNT, {COMPONENT: SUPERVISOR}, rights)
+
+
+def account_manifests(account: str, own_labels: dict[str, str], rights: list[Right]) -> list[Json]:
+    rules: dict[Right, Json] = {}
+    for right in rights:
+        rule = {"apiGroups": [right.group], "resources": [right.resource], "verbs": []}
+        if right.names:
+            rule["resourceNames"] = list(right.names)
+        rules.setdefault(right._replace(verb=""), rule)["verbs"].append(right.verb)
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": account},
+        "subjects": [{"kind": "ServiceAccount", "name": account}],
+    }
+    no_token = {"automountServiceAccountToken": False}
+    return [
+        header("v1", "ServiceAccount", account, own_labels) | no_token,
+        header(f"{RBAC}/v1", "Role", account, own_labels) | {"rules": list(rules.values())},
+        header(f"{RBAC}/v1", "RoleBinding", account, own_labels) | binding,
+    ]

@@ -1,0 +1,118 @@
+"""The supervisor in the cluster: whether a run has one, and its pod. Pure."""
+
+import copy
+
+from bootstrap.plan.gpus import HIDING, may_use_gpus
+from bootstrap.plan.images import PYTHON_IMAGE
+from bootstrap.plan.manifests import deployment
+from bootstrap.plan.names import (
+    CONTAINER,
+    SUPERVISOR,
+    TASK_LABEL,
+    WORK_DIR,
+    Json,
+    chief_task,
+    labels,
+    supervisor_name,
+)
+from bootstrap.plan.planning import Plan
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings.conflicts import need_of_supervisor
+from bootstrap.plan.specs import Role, SupervisorSpec
+from bootstrap.plan.templates import add_variables, add_work_dir, main_container, set_access
+
+CODE_DIR, CODE_FILE = "/supervisor", "code.zip"
+RUNS_DIR, READY_FILE = f"{WORK_DIR}/saved", f"{WORK_DIR}/ready"
+NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+# -I and -S keep the image's own packages out.
+START_SCRIPT = f"""\
+cd {WORK_DIR} && rm -rf {READY_FILE} lib tmp && mkdir -p home tmp || exit 1
+python=$(command -v python3 || command -v python) || {{ echo "The image has no Python"; exit 1; }}
+"$python" -I -S -m zipfile -e {CODE_DIR}/{CODE_FILE} lib && exec "$python" -I -S -u lib "$@"
+"""
+
+
+def plan_supervisor(plan: Plan) -> SupervisorSpec | None:
+    settings = plan.settings
+    is_required = bool(settings.supervisor or need_of_supervisor(settings))
+    if not (is_required or (settings.detach and settings.supervisor is None)):
+        return None
+    role = None if settings.supervisor_image else role_with_cpu_image(plan)
+    return SupervisorSpec(
+        template=pod_template(plan, role),
+        account=settings.supervisor_account,
+        is_required=is_required or bool(settings.supervisor_account),
+        image_role=role,
+        idle_timeout=settings.idle_timeout,
+    )
+
+
+def role_with_cpu_image(plan: Plan) -> str | None:
+    """A GPU image is too large to pull to another node, and a supervisor never runs as root."""
+    for name, role in plan.draft.roles.items():
+        if not (plan.settings.run_as_root or may_use_gpus(name, role.template, plan.settings)):
+            return name
+    return None
+
+
+def pod_template(plan: Plan, role: str | None) -> Json:
+    settings, name, roles = plan.settings, plan.cluster.name, plan.cluster.roles
+    tasks = sum(each.replicas for each in roles.values())
+    resources = {
+        "requests": {"cpu": "25m", "memory": "64Mi"},
+        "limits": {"cpu": "1", "memory": f"{256 + tasks}Mi"},
+    }
+    if settings.ephemeral_storage:
+        for amounts in resources.values():
+            amounts["ephemeral-storage"] = settings.ephemeral_storage
+    container: Json = {
+        "name": CONTAINER,
+        "image": settings.supervisor_image or PYTHON_IMAGE,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["sh", "-c", START_SCRIPT, "sh"],
+        "env": [{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}],
+        "resources": resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "code", "mountPath": CODE_DIR}],
+    }
+    pod: Json = {
+        "containers": [container],
+        "serviceAccountName": settings.supervisor_account or supervisor_name(name),
+        "automountServiceAccountToken": True,
+        "terminationGracePeriodSeconds": 5,
+        "affinity": away_from(labels(name) | {TASK_LABEL: chief_task(roles)}),
+        # By default, Kubernetes waits five minutes before it replaces the pods of a dead node.
+        "tolerations": [
+            {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}
+            for key in NODE_TAINTS
+        ],
+        "volumes": [{"name": "code", "configMap": {"name": supervisor_name(name)}}],
+    }
+    if role:
+        container["image"] = main_container(roles[role].template)["image"]
+        if secrets := roles[role].template["spec"].get("imagePullSecrets"):
+            pod["imagePullSecrets"] = list(secrets)
+    add_work_dir(pod, container)
+    add_variables(container, **HIDING, NO_PROXY="*", no_proxy="*")
+    access = Settings(pull_secret=settings.pull_secret, run_as_user=settings.run_as_user)
+    set_access(pod, container, access)
+    return {"metadata": {"annotations": {"sidecar.istio.io/inject": "false"}}, "spec": pod}
+
+
+def away_from(wanted: dict[str, str]) -> Json:
+    term = {"labelSelector": {"matchLabels": wanted}, "topologyKey": "kubernetes.io/hostname"}
+    preferred = [{"weight": 100, "podAffinityTerm": term}]
+    return {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+
+
+def supervisor_deployment(name: str, run_id: str, spec: SupervisorSpec, image: str = "") -> Json:
+    """Each run gets a new pod, because its id is in the template."""
+    template = copy.deepcopy(spec.template)
+    container = main_container(template)
+    container |= {"args": [name, run_id], "image": image or container["image"]}
+    manifest = deployment(name, SUPERVISOR, Role(1, template))
+    del main_container(manifest["spec"]["template"])["ports"]
+    # The new pod must not wait for an old one on a dead node, nor need the quota for two.
+    update = {"maxSurge": 0, "maxUnavailable": 1}
+    manifest["spec"]["strategy"] = {"type": "RollingUpdate", "rollingUpdate": update}
+    return manifest

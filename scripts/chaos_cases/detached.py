@@ -1,0 +1,135 @@
+"""Tasks, supervisors and nodes fail while MNIST trains, and no terminal is attached."""
+
+import contextlib
+import random
+import re
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos_cases.training import FAULTS, NORMAL_ACCURACY, STEP, TASKS
+from harness import lab
+from harness.command import eventually
+from harness.faults import NODE_FAULTS, strike
+from harness.space import Json, Space
+
+WITH_CHIEF = "supervisor: deleted with the chief"
+KINDS = [
+    *(f"task: {kind}" for kind in FAULTS),
+    *(f"supervisor: {kind}" for kind in FAULTS if kind != "trainer killed"),
+    WITH_CHIEF,
+]
+NODE_AWAY_SECONDS = (20, 75)  # Kubernetes gives up a supervisor's pod after about 55
+PATIENCE = 400
+
+
+class Sample(NamedTuple):
+    """The run at one moment, while a supervisor in the cluster holds it and it trains."""
+
+    attempt: int
+    holder: str
+    heartbeat: int
+    step: int
+
+
+def sample(space: Space) -> Sample | None:
+    run = space.stored_run()
+    if run["phase"] != "running" or not run["supervisor"]:
+        return None
+    chief = run["output_pod"]["pod"]
+    with contextlib.suppress(AssertionError):  # its pod may be going
+        log = space.admin("exec", chief, "--", "tail", "-n3", "/bootstrap/task.log")
+        if steps := re.findall(STEP, log):
+            return Sample(run["attempt"], run["supervisor"], run["heartbeat"], int(steps[-1]))
+    return None
+
+
+def await_training(space: Space, after: Sample | None = None) -> Sample | None:
+    """Until it is repaired, and differs from `after`. None once the run has ended."""
+    deadline, last = time.monotonic() + PATIENCE, None
+    while not space.stored_run()["outcome"]:
+        new = sample(space)
+        is_same_attempt = new and last and new[:2] == last[:2]
+        has_moved = new and last and new.heartbeat > last.heartbeat and new.step > last.step
+        if new and is_same_attempt and has_moved and not (after and new[:2] == after[:2]):
+            return new
+        if time.monotonic() > deadline:
+            raise SystemExit(f"The run was not repaired: {space.stored_run()['record']}")
+        last = new
+        time.sleep(1.5)
+    return None
+
+
+def inject(space: Space, kind: str, before: Sample, dice: random.Random) -> Sample | None:
+    target, _, harm = kind.partition(": ")
+    task = dice.choice(TASKS) if target == "task" else target
+    if kind == WITH_CHIEF:
+        pods = (space.pod_name("supervisor"), space.pod_name("worker-0"))
+        strike(space, "delete", "pod", *pods, "--wait=false")
+        return await_training(space, before)
+    with FAULTS[harm](space, task):
+        if harm not in NODE_FAULTS:
+            return await_training(space, before)
+        time.sleep(dice.uniform(*NODE_AWAY_SECONDS))
+    return await_training(space)  # a node that was only cut off may have cost nothing
+
+
+def disturbed_run(kinds: list[str], steps: int, dice: random.Random) -> dict[str, list[float]]:
+    """Takes faults from the list while the run is young. Returns how long each repair took."""
+    repairs: dict[str, list[float]] = {}
+    with tempfile.TemporaryDirectory() as folder, Space(lab.KUBECONFIG, Path(folder)) as space:
+        space.promote()
+        space.run(
+            *("up", "--detach", "--rm", "--image", lab.image("current"), "--max-restarts", 100),
+            *("--", "--train_steps", steps, "--learning_rate", 0.003),
+        )
+        now = await_training(space)
+        # The last third is left alone, so that a fault cannot come after the end.
+        while kinds and now and now.step < steps * 2 // 3:
+            kind, began = kinds.pop(0), time.monotonic()
+            print(f"step {now.step}: {kind}", flush=True)
+            now = inject(space, kind, now, dice)
+            repairs.setdefault(kind, []).append(time.monotonic() - began)
+        eventually(lambda: space.stored_run()["phase"] == "saved", 900)
+        if left := space.pod_names():
+            raise SystemExit(f"The run has ended, but its pods are not freed: {left}")
+        record = space.run("attach", "--json").json
+        check(record, steps, faults=sum(map(len, repairs.values())))
+        eventually(lambda: not space.leftovers())
+    return repairs
+
+
+def check(record: Json, steps: int, faults: int) -> None:
+    metrics, folder = record["metrics"], Path(record["dir"])
+    warnings = [each["message"] for each in record["warnings"]]
+    print(f"{metrics['test_accuracy']:.1%}, {record['restarts']} restarts", *warnings, sep="\n  ")
+    if metrics["global_step"] != steps or metrics["test_accuracy"] < NORMAL_ACCURACY:
+        raise SystemExit(f"The run ended with {metrics}.")
+    if not (folder / "output/model/saved_model.pb").exists():
+        raise SystemExit("The model did not come back.")
+    if record["restarts"] > faults:
+        raise SystemExit(f"{faults} faults caused these restarts: {record['restart_causes']}")
+    logged = [int(step) for step in re.findall(STEP, (folder / "logs/worker-0.log").read_text())]
+    has_beginning = logged[0] < 100 or any("No log is left" in each for each in warnings)
+    if not has_beginning or logged[-1] < steps - 100:
+        raise SystemExit(f"The chief's log goes only from step {logged[0]} to {logged[-1]}.")
+
+
+def disturb(kinds: list[str], steps: int, dice: random.Random) -> None:
+    repairs: dict[str, list[float]] = {kind: [] for kind in KINDS}
+    left = list(kinds)
+    while left:
+        found = disturbed_run(left, steps, dice)
+        if not found:
+            raise SystemExit("The run ended before any fault could strike. Raise --steps.")
+        for kind, times in found.items():
+            repairs[kind] += times
+    print("\n| Fault | Count | Supervised and training again after |\n|---|---|---|")
+    for kind, times in repairs.items():
+        if times:
+            print(
+                f"| {kind} | {len(times)} | {statistics.median(times):.0f} s ({max(times):.0f}) |"
+            )
+    print("\nEach time is the median, with the worst in brackets.")

@@ -1,0 +1,115 @@
+"""A run looks after itself while no terminal is attached."""
+
+import signal
+from pathlib import Path
+
+from harness.command import eventually
+from support import log_of
+from support.counting import begin, let_finish, python_job, steps_in, warnings_of
+from support.supervised import await_copy, await_phase, await_steps, delete, detach
+
+
+def test_it_repairs_saves_and_frees_and_one_attach_brings_everything(owner, elsewhere):
+    detach(owner, "--rm", "--env", "GREETING=hello")
+    assert owner.pod("supervisor")["spec"]["affinity"]["podAntiAffinity"]
+    await_copy(owner)
+    delete(owner, "supervisor")
+    await_copy(owner)
+    eventually(lambda: owner.sh("supervisor", "ls /bootstrap/payload 2>/dev/null | grep json || :"))
+    delete(owner, "ps-0", "worker-0")  # now only the new supervisor has the code
+    await_phase(owner, "running", attempt=2)
+    await_steps(owner)
+    let_finish(owner)
+    await_phase(owner, "saved")
+
+    assert owner.pod_names() == {}
+    status = owner.run("status", "--json", cwd=elsewhere).json
+    assert (status["state"], status["saved"], status["collected"]) == ("succeeded", True, False)
+    shown = owner.run("logs", "worker-0", cwd=elsewhere).stdout
+    record = owner.run("attach", "--json", cwd=elsewhere).json
+    log = log_of(record, "worker-0")
+    assert log == shown and "resumed at" in log and log.count("GREETING of 5") == 2
+    assert set(steps_in(log)) == set(range(1, record["metrics"]["global_step"] + 1))
+    assert (record["restarts"], record["warnings"], record["collected"]) == (1, [], True)
+    eventually(lambda: not owner.leftovers())
+
+
+def test_attach_keeps_the_folder_current_and_exits_with_the_runs_code(owner, elsewhere):
+    folder = elsewhere / "runs" / detach(owner)["id"]
+    watching = owner.start("attach", cwd=elsewhere)
+    eventually((folder / "output/checkpoint").exists)
+    eventually(lambda: steps_in((folder / "logs/worker-0.log").read_text()))
+    watching.process.send_signal(signal.SIGINT)
+    assert "It goes on, with a supervisor" in watching.finish(130).text
+
+    watching = owner.start("attach", "--json", cwd=elsewhere)
+    watching.expect("global step")
+    let_finish(owner, code=4)
+    record = watching.finish(1).json
+    assert record["saved"] and record["collected"] and "exit code 4" in record["error"]["message"]
+    assert str(folder) in record["error"]["remedy"]
+    assert steps_in(log_of(record, "worker-0")) == list(
+        range(1, record["metrics"]["global_step"] + 1)
+    )
+
+
+def test_the_record_says_what_was_lost_with_the_supervisor(owner):
+    detach(owner, "--rm")
+    await_copy(owner)
+    first_chief = owner.pod_name("worker-0")
+    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
+    eventually(lambda: not owner.pod("supervisor"))
+    assert "that is absent" in warnings_of(owner.run("status", "--json").json)
+    delete(owner, "worker-0")
+    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=1")
+    await_phase(owner, "running", attempt=2)
+    await_steps(owner)
+    let_finish(owner)
+    await_phase(owner, "saved")
+    delete(owner, "supervisor")
+    eventually(lambda: not owner.stored_run()["record"]["saved"])
+
+    record = owner.run("attach", "--json", code=1).json
+    assert (record["state"], record["collected"]) == ("succeeded", False)
+    for words in "starts from zero", "held the only copy", f"these pods: {first_chief}":
+        assert words in warnings_of(record)
+
+
+def test_one_on_standby_takes_over_and_enforces_the_stall_timeout(owner):
+    run = begin(owner, "--supervisor", "--stall-timeout", 5, workers=1)
+    await_copy(owner)
+    assert not owner.stored_run()["supervisor"].startswith("cluster-")
+    run.kill()
+    owner.sh("worker-0", "kill -STOP $(awk '/is process/ {print $4}' /bootstrap/task.log)")
+    await_phase(owner, "saved")
+    assert "--stall-timeout" in str(owner.stored_run()["record"]["error"])
+
+    following = owner.run(*python_job("--command", "true"))
+    assert "Collected" in following.text and not following.json["has_supervisor"]
+    assert list(Path("runs").glob("*/output/ckpt-*.index"))
+    eventually(lambda: not [each for each in owner.leftovers() if "supervisor" in each])
+
+
+def test_idle_pods_are_freed_and_the_rest_waits_until_it_is_collected(owner):
+    detach(owner, "--idle-timeout", 4)
+    shell = owner.start("shell", "ps-0", "--", "sh", "-c", "echo in; sleep 600")
+    shell.expect("in")
+    let_finish(owner)
+    await_phase(owner, "saved")
+    owner.run("shell", "worker-0", "--", "sleep", 8)
+    assert not owner.stored_run()["is_released"]
+    owner.sh("ps-0", "kill $(grep -l '^sleep.600' /proc/[0-9]*/cmdline | cut -d/ -f3)")
+    eventually(lambda: not owner.pod_names())
+    record = owner.run("attach", "--json").json
+    assert record["metrics"]["global_step"] and record["cluster_deleted"]
+    eventually(lambda: not owner.leftovers())
+
+
+def test_wait_runs_when_the_busy_cluster_is_free(space):
+    first = begin(space, ps=0, workers=1)
+    job = python_job("--command", "true", "--success", "chief")
+    assert "--wait" in space.run(*job, code=3).text
+    second = space.start(*job, "--wait")
+    second.expect("is busy with another run")
+    let_finish(space)
+    assert second.finish().json["started"] > first.finish().json["ended"]

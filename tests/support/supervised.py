@@ -1,0 +1,34 @@
+"""Runs of the counter that have a supervisor in the cluster."""
+
+from harness.command import eventually
+from support.counting import counter, steps_in
+
+HAS_CHECKPOINT = "cat /bootstrap/saved/*/output/checkpoint 2>/dev/null || :"
+
+
+def detach(space, *options):
+    record = space.run(*counter("--detach", *options, workers=1)).json
+    assert record["has_supervisor"] and space.stored_run()["supervisor"]
+    return record
+
+
+def await_phase(space, phase, attempt=None):
+    def is_there():
+        run = space.stored_run()
+        return run["phase"] == phase and attempt in (None, run["attempt"])
+
+    eventually(is_there)
+
+
+def await_copy(space):
+    """Until the supervisor's newest pod has mirrored a checkpoint."""
+    eventually(lambda: space.pod("supervisor").get("status", {}).get("phase") == "Running")
+    eventually(lambda: space.sh("supervisor", HAS_CHECKPOINT))
+
+
+def await_steps(space):
+    eventually(lambda: steps_in(space.sh("worker-0", "tail -n 2 /bootstrap/task.log")))
+
+
+def delete(space, *tasks):
+    space.admin("delete", "pod", *map(space.pod_name, tasks), "--wait=false")
