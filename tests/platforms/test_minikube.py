@@ -32,7 +32,8 @@ def student():
     subprocess.run([sys.executable, "-m", "pip", "download", "-qd", WHEELS, *wanted], check=True)
     try:
         lab.run("minikube-box", "up")
-        in_box("docker", "load", "-qi", image)
+        for each in image, archive("python"):
+            in_box("docker", "load", "-qi", each)
         yield
     finally:
         lab.run("minikube-box", "down")
@@ -42,7 +43,10 @@ def student():
 def test_the_quickstart_trains_and_the_model_is_packaged(student):
     image = lab.image("1.15")
     assert "Test accuracy" in in_box("scripts/quickstart", "--minikube", "--image", image).text
-    in_box(".venv/bin/bootstrap", "down")
+    detach = ["up", "--detach", "--rm", "--supervisor-image", lab.image("python")]
+    assert "with a supervisor" in in_box(".venv/bin/bootstrap", *detach, "--image", image).text
+    record = json.loads(in_box(".venv/bin/bootstrap", "attach", "--json").stdout)
+    assert record["saved"] and record["cluster_deleted"] and record["metrics"]["global_step"] >= 200
 
     def names():
         images = json.loads(in_box("minikube", "image", "ls", "--format=json").stdout)
