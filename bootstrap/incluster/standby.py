@@ -39,7 +39,7 @@ class Standby:
 
     def __init__(self, remote: Remote, run: StoredRun, own_uid: str) -> None:
         assert run.spec.supervisor
-        self._remote, self._run, self._own_uid = remote, run, own_uid
+        self._remote, self._run_id, self._own_uid = remote, run.status.record.id, own_uid
         self._folder = PodFolder(remote.folder(run).path)
         self._idle = IdleClock(remote, run.spec.supervisor.idle_timeout)
         self._kept = KeptPayload(remote, run.status.payload_digest, Path(WORK_DIR, "payload"))
@@ -48,9 +48,12 @@ class Standby:
     def serve(self) -> None:
         """Wait for its turn, and supervise until the run is at rest."""
         remote = self._remote
-        with remote.hosts(self._run) as hosts:
+        if not (latest := self._read()):
+            time.sleep(RESTING_POLL_SECONDS)
+            return
+        with remote.hosts(latest) as hosts:
             hosts.report_seconds = 1  # nobody reads the lines as they come
-            if not (turn := self._await_turn(hosts)):
+            if not (turn := self._await_turn(hosts, latest)):
                 return
             run, own = turn
             actions = ClusterActions(
@@ -66,14 +69,18 @@ class Standby:
             supervise(actions, LogParser(remote.on_event), may_stop=False)
             self._idle.restart()
 
-    def _await_turn(self, hosts: PodHosts) -> tuple[StoredRun, TaskPod] | None:
+    def _read(self) -> StoredRun | None:
         """None when the run has been deleted or replaced."""
+        run = self._remote.store.read()
+        return run if run and run.status.record.id == self._run_id else None
+
+    def _await_turn(self, hosts: PodHosts, first: StoredRun) -> tuple[StoredRun, TaskPod] | None:
         assert hosts.supervisor
         store, lease_watch = self._remote.store, LeaseWatch()
         parser = LogParser(self._remote.on_event)
-        with contextlib.closing(Watcher(hosts, parser, self._run, folder=self._folder)) as watcher:
-            while (run := store.read()) and run.status.record.id == self._run.status.record.id:
-                self._run, status = run, run.status
+        with contextlib.closing(Watcher(hosts, parser, first, folder=self._folder)) as watcher:
+            while run := self._read():
+                status = run.status
                 own = hosts.supervisor.pod(self._own_uid)  # none once it is being deleted
                 is_idle = self._idle.has_run_out(status)
                 wanted = for_supervisor(run.spec, status, own, is_idle) if own else None

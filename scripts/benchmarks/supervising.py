@@ -15,6 +15,7 @@ TICKS_PER_SECOND = 100
 def measure(space: Space, rounds: int) -> Iterator[str]:
     space.promote()
     job = ["up", "--image", lab.image("python"), "--command", "sleep 600", "--no-host-flags"]
+    job += ["--ps", "0", "--workers", "4"]
     ours, baseline, memory, watching, resting = [], [], [], [], []
     for _ in range(rounds):
         baseline.append(seconds(space.start(*job, "--detach", "--no-supervisor")))

@@ -94,13 +94,15 @@ class Schedule:
 
     def _await_supervisor(self) -> None:
         """With no new user, a supervisor in the cluster must end the run, and free its pods."""
+        is_harm_due = self._dice.random() < 0.5  # one last fault, while it holds the results
         for _ in range(PEACE_SECONDS):
             last = self.promises.last
             if not (last and last.first_supervisor) or last.phase in ("deleting", "done"):
                 return
+            if last.phase == "saved" and is_harm_due:
+                self._harm_supervisor()
+                is_harm_due = False
             if last.phase == "saved" and not self._is_release_due():
-                if self._dice.random() < 0.5:  # while the results wait, it is the only holder
-                    self._harm_supervisor()
                 return
             self._tick()
         raise Violation("A supervisor in the cluster did not end its run, or free the pods.")
