@@ -12,7 +12,7 @@ from typing import NoReturn, TypeVar
 from bootstrap.errors import BootstrapError, Terminated
 from bootstrap.events import Event, Notice, Phase, printable
 from bootstrap.hosts.parallel import for_each
-from bootstrap.hosts.pods.supervisor import READY
+from bootstrap.hosts.pods.installing import READY
 from bootstrap.incluster.standby import Standby
 from bootstrap.kube.rights import is_allowed, minor_version
 from bootstrap.plan.accounts import supervisor_rights

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bootstrap import timeouts
 from bootstrap.errors import ClusterError
-from bootstrap.hosts.pods.supervisor import check_supervisor
+from bootstrap.hosts.pods.installing import check_supervisor
 from bootstrap.kube.errors import Unreachable
 from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.actions import unsupervised

@@ -33,6 +33,12 @@ class Sample(NamedTuple):
     heartbeat: int
     step: int
 
+    def is_like(self, other: "Sample") -> bool:
+        return (self.attempt, self.holder) == (other.attempt, other.holder)
+
+    def follows(self, other: "Sample") -> bool:
+        return self.is_like(other) and self.heartbeat > other.heartbeat and self.step > other.step
+
 
 def sample(space: Space) -> Sample | None:
     run = space.stored_run()
@@ -48,12 +54,11 @@ def sample(space: Space) -> Sample | None:
 
 def await_training(space: Space, after: Sample | None = None) -> Sample | None:
     """Until it is repaired, and differs from `after`. None once the run has ended."""
-    deadline, last = time.monotonic() + PATIENCE, None
+    deadline = time.monotonic() + PATIENCE
+    last: Sample | None = None
     while not space.stored_run()["outcome"]:
         new = sample(space)
-        is_same_attempt = new and last and new[:2] == last[:2]
-        has_moved = new and last and new.heartbeat > last.heartbeat and new.step > last.step
-        if new and is_same_attempt and has_moved and not (after and new[:2] == after[:2]):
+        if new and last and new.follows(last) and not (after and new.is_like(after)):
             return new
         if time.monotonic() > deadline:
             raise SystemExit(f"The run was not repaired: {space.stored_run()['record']}")

@@ -6,8 +6,12 @@ from pathlib import Path
 import pytest
 
 from harness import lab
+from harness.command import eventually
 from harness.space import CertifiedSpace
+from support import log_of
 from support.clusters import archive
+from support.counting import let_finish
+from support.supervised import await_copy, await_phase, delete, detach
 from support.tour import take_tour
 
 MINOR = int(os.environ.get("K8S_VERSION", "1.17").split(".")[1])
@@ -15,10 +19,11 @@ MINOR = int(os.environ.get("K8S_VERSION", "1.17").split(".")[1])
 
 @pytest.fixture(scope="module")
 def old_cluster():
-    image = archive("1.15")
+    images = [archive("1.15"), archive("python")]
     try:
         kubeconfig = Path(lab.run("old-cluster", "up").strip())
-        lab.run("old-cluster", "load", str(image))
+        for image in images:
+            lab.run("old-cluster", "load", str(image))
         yield kubeconfig
     finally:
         lab.run("old-cluster", "down")
@@ -32,6 +37,17 @@ def space(old_cluster, tmp_path):
 
 def test_the_tour_with_tensorflow_1(space):
     take_tour(space, lab.image("1.15"))
+
+
+def test_a_supervisor_repairs_a_detached_run(space):
+    space.promote()
+    detach(space, "--rm")
+    await_copy(space)
+    delete(space, "worker-0")
+    await_phase(space, "running", attempt=2)
+    let_finish(space)
+    assert "resumed at" in log_of(space.run("attach", "--json").json, "worker-0")
+    eventually(lambda: not space.leftovers())
 
 
 def test_only_the_fields_that_the_server_refuses_are_dropped(space):

@@ -15,13 +15,14 @@ from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import SECCOMP, apply_all, without
 from bootstrap.hosts.pods.discovery import Discovery
 from bootstrap.hosts.pods.failures import failure_of, may_have_processes
+from bootstrap.hosts.pods.installing import remove_supervisor
 from bootstrap.hosts.pods.obstacles import check_image
 from bootstrap.hosts.pods.output import PodOutput
 from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.pods.retries import Retries
 from bootstrap.hosts.pods.route import ExecRoute
 from bootstrap.hosts.pods.runner import Runner
-from bootstrap.hosts.pods.supervisor import SupervisorPod, remove_supervisor
+from bootstrap.hosts.pods.supervisor import SupervisorPod
 from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
 from bootstrap.hosts.pods.upload import borrow, upload
 from bootstrap.hosts.protocol import Failure, HostLost, ProcessStatus, SavedCheckpoint, TaskPod

@@ -10,10 +10,10 @@ from bootstrap.events import Listener, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import apply_all
+from bootstrap.hosts.pods.installing import check_supervisor
 from bootstrap.hosts.pods.obstacles import MAKE_CLAIM, check_image
 from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
-from bootstrap.hosts.pods.supervisor import check_supervisor
 from bootstrap.kube.errors import MISSING_RIGHT, Refused, StreamBroken, remedy_for
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
