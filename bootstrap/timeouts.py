@@ -34,6 +34,8 @@ HANDOVER = 90
 """For the supervisor in the cluster to begin, once its container runs, and then to take the run."""
 SILENT_CHIEF, SILENT_PAYLOAD = 2 * 60, 6 * 60
 """A new supervisor has no copies. It waits this long for a node that has them to come back."""
+UNSEEN_FAULT = 60
+"""A network that failed while no supervisor could watch may break connections this much later."""
 BUSY_CLUSTER = 7 * 24 * 3600
 """For --wait."""
 

@@ -1,20 +1,30 @@
 """The actions that differ when the supervisor is a pod in the cluster."""
 
+import shutil
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from bootstrap import timeouts
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.protocol import TaskPod
 from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.plan.payload.files import Payload
+from bootstrap.results.record import RunWarning
 from bootstrap.run.actions import Actions
+from bootstrap.run.collecting import copy_additions
 from bootstrap.run.state import Action, Report, RunStatus
 
 
-class Remover(Protocol):
-    """Deletes with the few rights that the supervisor has."""
+class Housekeeping(Protocol):
+    """What the supervisor does to pods, its own too, with the few rights that it has."""
+
+    def stay(self) -> None:
+        """Keep its own pod from being replaced while its node is away."""
+
+    def passed_disk_limit(self) -> str:
+        """Its own pod's limit, if Kubernetes would evict it for the files that it has now."""
 
     def release(self, cancel: Cancellation) -> None:
         """Delete the tasks' pods."""
@@ -34,14 +44,17 @@ class ClusterActions(Actions):
     """Its run folder is in its own pod, so what it collects is only `saved`."""
 
     own: TaskPod
-    remover: Remover
+    housekeeping: Housekeeping
     kept: PayloadSource
 
     def perform(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
         try:
             if action.kind == "release":
                 self.on_event(Phase("Deleting the tasks' pods"))
-                self.remover.release(cancel)
+                self.housekeeping.release(cancel)
+            if action.kind == "mirror" and self.lease.spec.job.train_root:
+                cancel.sleep(timeouts.STAGE)  # a restart reads the volume, which may be large
+                return Report(action)
             return super().perform(action, status, cancel)
         except Refused as refusal:
             if not refusal.is_about_rights:
@@ -64,9 +77,28 @@ class ClusterActions(Actions):
         """That copy is its own folder."""
 
     def _collect(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
-        report = super()._collect(action, status, cancel)
-        return report if self.lease.spec.no_run else replace(report, supervisor=self.own)
+        spec, report = self.lease.spec, super()._collect(action, status, cancel)
+        if spec.no_run:
+            return report
+        if status.record.saved:
+            copy_additions(spec, status, self.hosts, self.folder, self.on_event, cancel)
+        has_original = status.output_pod and not self.hosts.failure(status.output_pod)
+        if has_original and (limit := self.housekeeping.passed_disk_limit()):
+            return self._without_copy(action, status, limit)
+        self.housekeeping.stay()
+        return replace(report, supervisor=self.own)
+
+    def _without_copy(self, action: Action, status: RunStatus, limit: str) -> Report:
+        (self.folder.path / "run.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder.output)
+        message = (
+            f"The output is too large for the supervisor's disk limit ({limit}), so it left the "
+            "tasks' pods in place until someone collects it."
+        )
+        warning = RunWarning(message=message, remedy="Next time, raise --ephemeral-storage.")
+        record = status.record.with_warnings([warning])
+        return Report(action, record=record, supervisor=self.own, is_too_large=True)
 
     def _delete(self, status: RunStatus, cancel: Cancellation) -> None:
         self.on_event(Phase("Deleting the cluster", "it has been idle for too long"))
-        self.remover.delete(cancel)
+        self.housekeeping.delete(cancel)

@@ -30,8 +30,8 @@ class IdleClock:
         if not (status.is_at_rest or status.phase == "deleting"):
             self.restart()
             return False
-        if status.phase == "saved" and status.is_released:
-            return False  # only a user's `collect` can end this
+        if status.phase == "saved" and (status.is_released or status.is_too_large):
+            return False  # only a user can end this
         is_due = now - self._looked_at > min(MAX_LOOK_SECONDS, self._timeout / 4)
         if is_due or now - self._used_at > self._timeout:
             self._looked_at = now

@@ -7,20 +7,19 @@ from pathlib import Path
 
 from bootstrap import timeouts
 from bootstrap.hosts.pods.hosts import PodHosts
-from bootstrap.hosts.pods.runner import Runner
 from bootstrap.hosts.protocol import TaskPod
 from bootstrap.incluster.actions import ClusterActions
+from bootstrap.incluster.housekeeping import PodHousekeeping
 from bootstrap.incluster.idling import IdleClock
 from bootstrap.incluster.payload import KeptPayload
-from bootstrap.incluster.removing import NamedRemover
-from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.names import WORK_DIR
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
 from bootstrap.run.lease import IN_CLUSTER, Lease, LeaseWatch
-from bootstrap.run.state import RunStatus, StoredRun
+from bootstrap.run.state import StoredRun
 from bootstrap.run.supervisor import supervise
 from bootstrap.run.takeover import for_supervisor
+from bootstrap.verbs.handover import waits_for_chief
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.watching import Watcher
 
@@ -62,7 +61,7 @@ class Standby:
                 self._folder,
                 remote.on_event,
                 own=own,
-                remover=NamedRemover(remote.api, remote.name, run.spec, own),
+                housekeeping=PodHousekeeping(remote.api, remote.name, run.spec, own),
                 kept=self._kept,
             )
             self._folder.log_failure = None
@@ -85,29 +84,22 @@ class Standby:
                 is_idle = self._idle.has_run_out(status)
                 wanted = for_supervisor(run.spec, status, own, is_idle) if own else None
                 is_free = lease_watch.is_free(run, time.monotonic(), store.troubled_at)
-                if own and wanted and is_free and not self._waits_for_copies(hosts, status):
+                if own and wanted and is_free and not self._waits_for_copies(hosts, run):
                     return replace(run, status=wanted), own
                 if status.is_at_rest:
                     watcher.close()
                     time.sleep(RESTING_POLL_SECONDS)
                 else:
                     watcher.look(status)
-                    watcher.mirror(status)
+                    watcher.mirror(None if run.spec.job.train_root else status)
                     time.sleep(POLL_SECONDS)
         return None
 
-    def _waits_for_copies(self, hosts: PodHosts, status: RunStatus) -> bool:
+    def _waits_for_copies(self, hosts: PodHosts, run: StoredRun) -> bool:
         """A restart deletes silent pods. A new supervisor first gives their node time to return."""
-        waited, chief = time.monotonic() - self._began, status.output_pod
-        if not status.record.is_live or status.stop_requested:
+        waited = time.monotonic() - self._began
+        if not run.status.record.is_live or run.status.stop_requested:
             return False
         if not self._kept.is_settled.is_set():
             return waited < timeouts.SILENT_PAYLOAD
-        if not chief or waited > timeouts.SILENT_CHIEF or self._folder.newest_checkpoint():
-            return False
-        try:
-            Runner(self._remote.api, chief.name, timeouts.MIN_SILENCE).ping()
-        except StreamBroken:
-            failure = hosts.failure(chief)
-            return not (failure and failure.kind == "gone")
-        return False
+        return waits_for_chief(self._remote, hosts, run, self._folder, waited)

@@ -20,6 +20,7 @@ from bootstrap.run.lease import Lease
 from bootstrap.run.saved import SavedCopy
 from bootstrap.run.state import GPU_CHECK, PREPARE, REQUIREMENTS, Action, Report, RunStatus
 
+ALL_LOST = "The chief and the supervisor were lost, with all checkpoints in the cluster"
 TITLES = {
     REQUIREMENTS: "Installing the requirements",
     GPU_CHECK: "Checking the GPUs",
@@ -135,7 +136,7 @@ class Actions:
         elif status.output_pod and is_new and status.first_supervisor:
             message = "The chief was lost before any checkpoint had been copied"
             if self.hosts.failure(status.first_supervisor):
-                message = "The chief and the supervisor were lost, with all copies of checkpoints"
+                message = f"{ALL_LOST} (restart {status.record.restarts})"
             remedy = "To keep checkpoints through such a loss, use --train-dir on a volume."
         elif status.output_pod and is_new:
             message = "No checkpoint had been copied from the lost chief to this machine"

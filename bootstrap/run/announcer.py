@@ -59,7 +59,7 @@ class Announcer:
 
     def show(self, status: RunStatus, observation: Observation) -> None:
         tasks = observation.tasks
-        if tasks and status.stage == TASK:
+        if tasks and status.stage == TASK and not status.saved_in:  # then its pods may be freed
             self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
         is_going_on = status.phase == "running" and not status.stop_requested
         if tasks and is_going_on and observation.is_complete:

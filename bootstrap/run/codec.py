@@ -35,7 +35,7 @@ KEYS: dict[type, dict[str, str]] = {
     Outcome: keys("state message remedy culprit is_cluster_error"),
     RunStatus: keys(
         "phase payload_digest attempt stage is_action_done port_shift restart_cause stop_requested "
-        "is_released"
+        "is_released is_too_large"
     ),
     StoredRun: keys("supervisor heartbeat"),
 }

@@ -45,6 +45,8 @@ def collect(
             if record.state == "succeeded" and not folder.has_output():
                 record = record.with_warnings([empty_output(record)])
             record = record.with_warnings(copy_rest(spec, status, hosts, folder, on_event, cancel))
+        if status.record.saved:
+            copy_additions(spec, status, hosts, folder, on_event, cancel)
         if saved:
             record = record.with_warnings(saved.add_logs(status))
         if folder.log_failure:
@@ -77,7 +79,10 @@ def copy_output(
             raise
         if saved:
             saved.fetch_newer_checkpoint()
-        return as_lost(record, f"{chief.task}: {failure.cause}", spec, hosts, folder)
+        cause = f"{chief.task}: {failure.cause}"
+        if status.first_supervisor and hosts.failure(status.first_supervisor):
+            cause += ", and the supervisor's pod was lost too"
+        return as_lost(record, cause, spec, hosts, folder)
     if left_out is None and record.collected:
         return as_lost(record, "a later run has replaced it in the pod", spec, hosts, folder)
     if left_out:
@@ -119,6 +124,29 @@ def copy_rest(
     return warnings
 
 
+def copy_additions(
+    spec: RunSpec,
+    status: RunStatus,
+    hosts: Hosts,
+    folder: RunFolder,
+    on_event: Listener,
+    cancel: Cancellation,
+) -> None:
+    """What the pods that remain have gained since the supervisor saved the output."""
+    for pod in status.pods:
+        is_source = pod == status.output_pod or role_of(pod.task) in ("ps", "evaluator")
+        if not is_source or (spec.job.train_root and pod != status.output_pod):
+            continue
+        failure = hosts.failure(pod)
+        if failure and failure.kind == "gone":
+            continue
+        try:
+            if names := hosts.collect_rest(pod, folder.output, status.record.began, cancel):
+                on_event(Notice(f"The output also has files from {pod.task}: {listed(names)}."))
+        except HostLost as lost:
+            on_event(Notice(f"Files added after the run's end are not copied ({lost.message})."))
+
+
 def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: RunFolder) -> Record:
     if record.collected:
         message = f"The output cannot be copied again ({cause})."
@@ -130,7 +158,7 @@ def as_lost(record: Record, cause: str, spec: RunSpec, hosts: Hosts, folder: Run
         message = f"The newest output is lost ({cause}). The last copy has {kept.name}."
         remedy = "Continue from that with `bootstrap up --resume last`."
     else:
-        message = f"The output is lost ({cause}). No checkpoint had been copied."
+        message = f"The output is lost ({cause}). There is no copy of a checkpoint."
         remedy = "To keep it through such a loss, use --train-dir on a volume."
         if not record.has_supervisor:
             remedy += " Or stay attached, or use --supervisor."

@@ -21,6 +21,8 @@ class TaskStatus:
     report_age: float = 0
     quiet_for: float = 0
     """Seconds since it printed something."""
+    was_cut_off: bool = False
+    """Its error is a broken connection, from a time when a node may have been away unseen."""
 
     @property
     def task(self) -> str:
@@ -50,7 +52,7 @@ class TaskStatus:
 
     @property
     def has_own_error(self) -> bool:
-        return bool(self.exit_code) and self.exit_code not in KILL_SIGNALS
+        return bool(self.exit_code) and self.exit_code not in KILL_SIGNALS and not self.was_cut_off
 
     @property
     def fault(self) -> str | None:
@@ -61,6 +63,8 @@ class TaskStatus:
             return None  # it ended before its container restarted
         if self.failure:
             return self.failure.cause
+        if self.was_cut_off:
+            return "its connection to another task broke while the supervisor was away"
         if self.exit_code in KILL_SIGNALS:
             return f"its process was killed by {KILL_SIGNALS[self.exit_code]}"
         return "its process is not running" if self.has_ended else None

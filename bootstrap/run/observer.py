@@ -1,5 +1,6 @@
 """Joins what the pods report with what Kubernetes says, and judges who is silent."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -18,6 +19,8 @@ class Stream:
     report: tuple[ProcessStatus, float] | None = None
     """The last one, and when it came."""
     printed_at: float = 0
+    has_lost_peer: bool = False
+    """The process has failed, and its last lines tell of a broken connection."""
 
 
 class Streams(Protocol):
@@ -41,6 +44,7 @@ class Observer:
         self._position: object = None
         self._news: object = None
         self._position_at = self._news_at = 0.0
+        self._started_at = -math.inf
         self._excused_until: dict[str, float] = {}
 
     def snapshot(
@@ -53,6 +57,11 @@ class Observer:
             self._position, self._position_at = position, now
         since = max(online_from, self._hosts.troubled_at)
         tasks = self._task_statuses(pods, now, since, online_until)
+        if status.phase == "preparing":
+            self._started_at = now
+        if online and status.first_supervisor and self._started_at < online_from:
+            # A supervisor that is cut off with some of the tasks never sees them fall silent.
+            tasks = [self._with_unseen_fault(each, now - online_from) for each in tasks]
 
         troubles = [(t.has_ended, t.failure and t.failure.kind) for t in tasks]
         if (news := (troubles, status.stop_requested)) != self._news:
@@ -99,6 +108,11 @@ class Observer:
             quiet_for = until - max(since, stream.printed_at)
             tasks.append(TaskStatus(pod, process, failure, now - reported_at, quiet_for))
         return tasks
+
+    def _with_unseen_fault(self, task: TaskStatus, online_for: float) -> TaskStatus:
+        is_recent = online_for - task.ended_ago < timeouts.UNSEEN_FAULT
+        has_lost_peer = task.has_own_error and self._streams.get(task.task).has_lost_peer
+        return replace(task, was_cut_off=is_recent and has_lost_peer)
 
     def _silent_from(self, pod: TaskPod, failure: Failure | None, now: float) -> float:
         """A pod that is gone, or whose container is being restarted, has a reason to be silent."""

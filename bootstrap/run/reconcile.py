@@ -165,10 +165,12 @@ def collecting(status: RunStatus, turn: Turn) -> RunStatus:
         return replace(status, phase="deleting" if is_removed else "done", record=record)
     # The copy is in the supervisor's pod, so no user has it yet.
     record = replace(record, saved=record.collected, collected=False)
-    is_released = is_removed or status.is_released
-    phase: RunPhase = "releasing" if is_released else "saved"
-    saved_in = turn.report.supervisor
-    return replace(status, phase=phase, record=record, saved_in=saved_in, is_released=is_released)
+    status = replace(status, record=record, saved_in=turn.report.supervisor)
+    if turn.report.is_too_large:
+        return replace(status, phase="saved", is_too_large=True, is_released=False)
+    if is_removed or status.is_released:
+        return replace(status, phase="releasing", is_released=True)
+    return replace(status, phase="saved")
 
 
 def releasing(status: RunStatus, turn: Turn) -> RunStatus:

@@ -77,6 +77,8 @@ class RunStatus:
     """The supervisor's pod, once it holds all that is left of the results."""
     is_released: bool = False
     """The tasks' pods are deleted, or about to be."""
+    is_too_large: bool = False
+    """The supervisor has no room for the output, so the tasks' pods must stay."""
 
     @property
     def is_at_rest(self) -> bool:
@@ -135,3 +137,4 @@ class Report:
     record: Record | None = None
     supervisor: TaskPod | None = None
     """The pod that was started, after `provision`. The one that has the copy, after `collect`."""
+    is_too_large: bool = False

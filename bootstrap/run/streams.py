@@ -1,5 +1,6 @@
 """Follows one stage on every pod, a thread for each: copies the logs, and keeps the reports."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -14,6 +15,8 @@ from bootstrap.run.observer import Stream
 from bootstrap.run.peer_probe import PeerProbe
 
 PAST_THE_END = 2**40  # an offset that gives only the reports
+LOST_PEER = r"UNAVAILABLE|UnavailableError|Connection reset by peer|lost a parameter server"
+LAST_WORDS = 8000  # characters, enough for a traceback
 
 
 class PodStreams:
@@ -93,6 +96,9 @@ class PodStreams:
                         self._parser.flush(pod.task, source)
                     stream.heard_at = time.monotonic()
                     is_news = not stream.report or stream.report[0].state != item.state
+                    if is_news and item.exit_code and self._folder:
+                        words = self._folder.tail(pod.task, stage)[-LAST_WORDS:]
+                        stream.has_lost_peer = bool(re.search(LOST_PEER, words))
                     stream.report = (item, stream.heard_at)
                     if is_news:
                         self.changed.set()

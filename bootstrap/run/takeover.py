@@ -29,8 +29,9 @@ def for_supervisor(
         return replace(without_saved_copy(status), phase="collecting")
     if status.phase != "saved":
         return status
-    if is_idle and not status.is_released:
-        return replace(status, phase="releasing", is_released=True)
+    if is_idle and not (status.is_released or status.is_too_large):
+        # Through `collecting`, because someone may have added files in a shell.
+        return replace(status, phase="collecting", is_released=True)
     return None
 
 
@@ -40,8 +41,8 @@ def without_saved_copy(status: RunStatus) -> RunStatus:
     if status.saved_in and status.is_released and not record.collected:
         message = (
             f"The supervisor's pod {status.saved_in.name} was lost after the tasks' pods were "
-            "deleted. It held the only copy of the output and the logs in the cluster."
+            "deleted. It held the only copy of the logs, and of any output not on a volume."
         )
-        remedy = "To keep the output through such a loss, use --train-dir on a volume."
+        remedy = "With --train-dir on a volume, the output outlives every pod."
         record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     return replace(status, record=record, saved_in=None)

@@ -17,10 +17,12 @@ from bootstrap.run.state import StoredRun
 from bootstrap.run.store import MemoryStore
 from bootstrap.run.supervisor import Interrupted, supervise
 from bootstrap.run.takeover import for_user
+from bootstrap.verbs.handover import set_aside_older_output, waits_for_chief
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
 POLL_SECONDS = 0.4
+SILENT_CHIEF = "The chief does not answer, and has the only checkpoints. Waiting up to 2 minutes."
 
 
 def attach(settings: Settings, on_event: Listener = ignore) -> Record:
@@ -55,7 +57,9 @@ def watch(
 ) -> tuple[StoredRun, bool]:
     """Until the run is done or nobody supervises it. Also says whether it is still stored."""
     store, lease_watch, is_watching = remote.watched_store, LeaseWatch(), False
-    folder = remote.folder(run) if run.spec.supervisor and run.status.record.is_live else None
+    began, is_waiting, own_folder = time.monotonic(), False, remote.folder(run)
+    set_aside_older_output(remote, run.status.record, own_folder)
+    folder = own_folder if run.spec.supervisor and run.status.record.is_live else None
     if folder and not folder.collected_record():
         with contextlib.suppress(OSError):  # a full disk is reported where it costs results
             folder.save(run.status.record)
@@ -65,8 +69,17 @@ def watch(
                 latest = store.read()
                 if not latest or latest.status.record.id != run.status.record.id:
                     return last_known(run, is_deleted=latest is None), False
+                if latest.status.record.warnings != run.status.record.warnings:
+                    watcher.mirror(None)
+                    set_aside_older_output(remote, latest.status.record, own_folder)
                 run, is_pod = latest, latest.supervisor.startswith(IN_CLUSTER)
                 if lease_watch.is_free(run, time.monotonic(), store.troubled_at):
+                    if waits_for_chief(remote, hosts, run, own_folder, time.monotonic() - began):
+                        if not is_waiting:
+                            remote.on_event(Notice(SILENT_CHIEF))
+                        is_waiting = True
+                        time.sleep(POLL_SECONDS)
+                        continue
                     if is_watching and run.status.is_at_rest:
                         watcher.drain(run.status)
                     return run, True
@@ -96,14 +109,14 @@ def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
 
 def keep_record(record: Record, folder: RunFolder) -> Record:
     """So that a run folder here does not say for ever that the run is live."""
-    if record.collected or not folder.path.is_dir():
+    if not folder.path.is_dir() or (record.collected and not record.has_supervisor):
         return record
     message = "The run was deleted or replaced before this machine had collected its newest output."
     remedy = f"{folder.output} has what had been copied."
     record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     with contextlib.suppress(OSError):
-        folder.save(record)
-    return folder.own(record)
+        folder.save(replace(record, collected=False))
+    return record if record.collected else folder.own(record)
 
 
 def collect_again(remote: Remote, hosts: Hosts, run: StoredRun, parser: LogParser) -> Record:

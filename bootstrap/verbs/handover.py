@@ -1,14 +1,19 @@
-"""The part that `up` plays for a supervisor in the cluster, before the run and as it detaches."""
+"""How a run passes between a user's machine and the supervisor in the cluster."""
 
+import contextlib
 import time
 from dataclasses import replace
 
 from bootstrap import timeouts
-from bootstrap.errors import ClusterError
+from bootstrap.errors import ClusterError, InputError
+from bootstrap.events import Notice
 from bootstrap.hosts.pods.installing import check_supervisor
-from bootstrap.kube.errors import Unreachable
+from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.protocol import Hosts
+from bootstrap.kube.errors import StreamBroken, Unreachable
+from bootstrap.results.folder import RunFolder
 from bootstrap.results.record import Record, RunWarning
-from bootstrap.run.actions import unsupervised
+from bootstrap.run.actions import ALL_LOST, unsupervised
 from bootstrap.run.state import StoredRun
 from bootstrap.verbs.remote import Remote
 
@@ -41,3 +46,35 @@ def hand_over(remote: Remote, record: Record) -> Record:
     message = "The supervisor has not taken the run yet. It may still be copying the data."
     remedy = "`bootstrap status` says if it is absent."
     return record.with_warnings([RunWarning(message=message, remedy=remedy)])
+
+
+def waits_for_chief(
+    remote: Remote, hosts: Hosts, run: StoredRun, folder: RunFolder, waited: float
+) -> bool:
+    """Whoever has no checkpoint gives a silent chief time, because a restart would delete it."""
+    status, chief = run.status, run.status.output_pod
+    if not (chief and status.first_supervisor and status.record.is_live) or status.stop_requested:
+        return False
+    if waited > timeouts.SILENT_CHIEF or run.spec.job.train_root or folder.newest_checkpoint():
+        return False
+    try:
+        Runner(remote.api, chief.name, timeouts.MIN_SILENCE).ping()
+    except StreamBroken:
+        failure = hosts.failure(chief)
+        return not (failure and failure.kind == "gone")
+    return False
+
+
+def set_aside_older_output(remote: Remote, record: Record, folder: RunFolder) -> None:
+    """After a restart from zero, the next copy would replace checkpoints that are further on."""
+    losses = [each for each in record.warnings if each["message"].startswith(ALL_LOST)]
+    with contextlib.suppress(InputError):  # this machine has no folder for the run
+        if not losses or losses[-1] in folder.load().warnings:
+            return
+        aside = folder.path / f"output-before-restart-{record.restarts}"
+        if (kept := folder.newest_checkpoint()) and not aside.exists():
+            folder.output.rename(aside)
+            folder.save(record)
+            remote.on_event(
+                Notice(f"The run has started from zero. {kept.name} is kept in {aside}.")
+            )

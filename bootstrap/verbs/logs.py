@@ -58,6 +58,8 @@ def supervisors_logs(remote: Remote, run: StoredRun) -> Iterator[dict[Source, Pa
                     copy = SavedCopy(hosts, remote.folder(run), Cancellation())
                     parts = parts_of(stack.enter_context(copy.logs(hosts.supervisor.pod())))
                 except HostLost as lost:
+                    if status.is_released:
+                        raise
                     remote.on_event(Notice(f"The logs of lost pods are left out ({lost.message})."))
         yield {source: part for source, part in parts.items() if source.stage == TASK}
 
@@ -79,6 +81,9 @@ def stored_logs(
                 text += f" A copy of its log is in {copy}."
             remote.on_event(Notice(text))
             failed += 1
+    if failed == len(pods) and run.status.is_released:
+        message = "No log could be read: the tasks' pods are deleted, and the supervisor has none."
+        raise ClusterError(message, "`bootstrap status` says what has become of the supervisor.")
     if failed == len(pods) and {pod.name for pod in pods} & {pod.name for pod in remote.pods()}:
         raise ClusterError("No log could be read, because no pod answers.", EXEC_REMEDY)
 

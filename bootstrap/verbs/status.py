@@ -57,13 +57,16 @@ def absent_supervisor(remote: Remote, run: StoredRun) -> list[RunWarning]:
         if hosts.supervisor and hosts.supervisor.is_working():
             return []
     effect = "Nothing repairs the run unless someone is attached."
-    if current.is_released:
-        effect = "It held the only copy of the results in the cluster."
+    advice = "Kubernetes may be replacing it, and `bootstrap attach` does its work"
+    if current.phase == "done":
+        effect, advice = "Nothing frees the pods.", "`bootstrap down` deletes them"
+    elif current.record.saved:
+        effect, advice = "The results were saved in its pod.", "Its node may come back"
     elif not current.record.is_live:
-        effect = "Nothing frees the pods."
+        effect = "Nothing saves the results, or frees the pods."
     message = f"The run should have a supervisor in the cluster, but that is absent. {effect}"
     pods = f"kubectl -n {remote.api.namespace} describe pods -l {COMPONENT}={SUPERVISOR}"
-    remedy = f"Kubernetes may be replacing it: see `{pods}`. `bootstrap attach` does its work."
+    remedy = f"{advice}. `{pods}` shows more."
     return [RunWarning(message=message, remedy=remedy)]
 
 
@@ -89,6 +92,10 @@ def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Reco
     ):
         observation = watcher.hear_all(current, remote.store.read)
         record = watcher.predict(current, observation)
+    if record.has_supervisor and record.state == "failed":  # it may find a reason to restart
+        if is_supervised(remote, run):
+            return replace(current.record, tasks=record.tasks)
+        return replace(record, state="lost")
     if record.is_live or run.status.phase != "running":
         return record
     ended, _ = reconcile(run.spec, run.status, observation, time.time())

@@ -18,7 +18,7 @@ from simulation.supervisor import Supervisor
 
 
 class ClusterSupervisor(Supervisor):
-    """One process in one pod. It stands in for incluster/standby.py, and is its own `Remover`."""
+    """One process in one pod. It stands in for incluster/standby.py and housekeeping.py."""
 
     payload: Payload | None = fakes.PAYLOAD
 
@@ -35,11 +35,19 @@ class ClusterSupervisor(Supervisor):
         else:
             super().tick()
 
+    def stay(self) -> None:
+        self.link.connect()
+        if self._pod.deleted_at:
+            raise Cancelled
+        self._pod.is_pinned = True
+
+    def passed_disk_limit(self) -> str:
+        return ""
+
     def release(self, cancel: Cancellation) -> None:
         cluster = self.link.connect()
         if self._pod.deleted_at:
             raise Cancelled
-        self._pod.is_pinned = True
         self.link.promises.on_release()
         cluster.is_deployed = False
         for pod in cluster.pods.values():
@@ -52,7 +60,7 @@ class ClusterSupervisor(Supervisor):
 
     def _actions(self, lease: Lease) -> Actions:
         return ClusterActions(
-            lease, self._hosts, self._folder, ignore, own=self._own, remover=self, kept=self
+            lease, self._hosts, self._folder, ignore, own=self._own, housekeeping=self, kept=self
         )
 
     def _wait_for_lease(self) -> None:

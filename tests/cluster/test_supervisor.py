@@ -4,8 +4,16 @@ import signal
 from pathlib import Path
 
 from harness.command import eventually
-from support import log_of
-from support.counting import begin, let_finish, python_job, steps_in, warnings_of
+from support import log_of, write
+from support.counting import (
+    await_state,
+    begin,
+    let_finish,
+    output_of,
+    python_job,
+    steps_in,
+    warnings_of,
+)
 from support.supervised import await_copy, await_phase, await_steps, delete, detach
 
 
@@ -46,6 +54,7 @@ def test_attach_keeps_the_folder_current_and_exits_with_the_runs_code(owner, els
     watching.expect("global step")
     let_finish(owner, code=4)
     record = watching.finish(1).json
+    assert output_of(record, "checkpoint") and ": lost" not in watching.text
     assert record["saved"] and record["collected"] and "exit code 4" in record["error"]["message"]
     assert str(folder) in record["error"]["remedy"]
     assert steps_in(log_of(record, "worker-0")) == list(
@@ -54,9 +63,11 @@ def test_attach_keeps_the_folder_current_and_exits_with_the_runs_code(owner, els
 
 
 def test_the_record_says_what_was_lost_with_the_supervisor(owner):
-    detach(owner, "--rm")
+    folder = Path("runs", detach(owner, "--rm")["id"])
     await_copy(owner)
-    first_chief = owner.pod_name("worker-0")
+    watching = owner.start("attach")
+    eventually((folder / "output/checkpoint").exists)
+    watching.kill()
     owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
     eventually(lambda: not owner.pod("supervisor"))
     assert "that is absent" in warnings_of(owner.run("status", "--json").json)
@@ -64,6 +75,7 @@ def test_the_record_says_what_was_lost_with_the_supervisor(owner):
     owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=1")
     await_phase(owner, "running", attempt=2)
     await_steps(owner)
+    last_chief = owner.pod_name("worker-0")
     let_finish(owner)
     await_phase(owner, "saved")
     delete(owner, "supervisor")
@@ -71,8 +83,9 @@ def test_the_record_says_what_was_lost_with_the_supervisor(owner):
 
     record = owner.run("attach", "--json", code=1).json
     assert (record["state"], record["collected"]) == ("succeeded", False)
-    for words in "starts from zero", "held the only copy", f"these pods: {first_chief}":
+    for words in "starts from zero", "held the only copy", f"{last_chief} (worker-0)":
         assert words in warnings_of(record)
+    assert list(folder.glob("output-before-restart-1/ckpt-*.index"))
 
 
 def test_one_on_standby_takes_over_and_enforces_the_stall_timeout(owner):
@@ -82,6 +95,7 @@ def test_one_on_standby_takes_over_and_enforces_the_stall_timeout(owner):
     run.kill()
     owner.sh("worker-0", "kill -STOP $(awk '/is process/ {print $4}' /bootstrap/task.log)")
     await_phase(owner, "saved")
+    assert all("tolerationSeconds" not in t for t in owner.pod("supervisor")["spec"]["tolerations"])
     assert "--stall-timeout" in str(owner.stored_run()["record"]["error"])
 
     following = owner.run(*python_job("--command", "true"))
@@ -96,13 +110,39 @@ def test_idle_pods_are_freed_and_the_rest_waits_until_it_is_collected(owner):
     shell.expect("in")
     let_finish(owner)
     await_phase(owner, "saved")
-    owner.run("shell", "worker-0", "--", "sleep", 8)
+    export = "sleep 8; cd /bootstrap/runs/*/train && echo late >export.bin"
+    owner.run("shell", "worker-0", "--", "sh", "-c", export)
     assert not owner.stored_run()["is_released"]
     owner.sh("ps-0", "kill $(grep -l '^sleep.600' /proc/[0-9]*/cmdline | cut -d/ -f3)")
     eventually(lambda: not owner.pod_names())
     record = owner.run("attach", "--json").json
     assert record["metrics"]["global_step"] and record["cluster_deleted"]
+    assert output_of(record, "export.bin") == "late\n"
     eventually(lambda: not owner.leftovers())
+
+
+def test_pods_are_not_freed_for_a_copy_that_would_get_the_supervisor_evicted(owner):
+    script = write("large.sh", 'head -c 25000000 /dev/zero >"$TRAIN_DIR/weights"')
+    job = python_job("--script", script, "--no-host-flags", "--ephemeral-storage", "30Mi")
+    owner.run(*job, "--detach", "--rm")
+    await_phase(owner, "saved")
+    assert "worker-0" in owner.pod_names()
+    record = owner.run("attach", "--json").json
+    assert "disk limit (30Mi)" in warnings_of(record) and record["cluster_deleted"]
+    assert len(output_of(record, "weights")) == 25_000_000
+
+
+def test_a_connection_that_broke_while_the_supervisor_was_away_restarts_the_run(owner):
+    fail = "until [ -e $TMPDIR/cut ]; do sleep 0.2; done; echo UnavailableError; exit 1"
+    owner.run(*python_job("--script", write("cut.sh", fail), "--detach"))
+    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
+    eventually(lambda: not owner.get("pods", "-l", "app.kubernetes.io/component=supervisor"))
+    owner.sh("worker-0", "touch /bootstrap/tmp/cut")
+    await_state(owner, "lost")
+    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=1")
+    await_phase(owner, "saved")
+    record = owner.stored_run()["record"]  # the second time, it saw that no node was away
+    assert (record["state"], record["restarts"]) == ("failed", 1)
 
 
 def test_wait_runs_when_the_busy_cluster_is_free(space):

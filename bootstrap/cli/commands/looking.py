@@ -42,6 +42,10 @@ def status(**flags: Any) -> None:
     elif record.saved and not record.collected:
         attach = next_command("attach", settings, record)
         terminal.say(f"Its results wait in the supervisor's pod. {attach} collects them.")
+    elif record.has_supervisor:
+        if record.state == "running" and not record.warnings:
+            terminal.say("A supervisor in the cluster looks after it.")
+        terminal.say(f"{next_command('attach', settings, record)} collects what there is.")
     elif record.state not in ("idle", "lost") and record.namespace:
         terminal.say(f"{next_command('attach', settings, record)} collects what the pods have.")
 

@@ -1,27 +1,46 @@
-"""Frees the tasks' pods, and deletes an idle cluster. It deletes by name, as its Role allows."""
+"""Keeps the supervisor's own pod safe, and frees the others. It deletes by name, as it may."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from bootstrap.hosts.parallel import Cancellation, Cancelled, for_each
 from bootstrap.hosts.pods.objects import LEAVING_SECONDS
 from bootstrap.hosts.protocol import TaskPod
 from bootstrap.kube.api import Api
 from bootstrap.kube.pods import Pod
-from bootstrap.plan.names import COMPONENT, ROLES, SUPERVISOR, labels, selector
+from bootstrap.kube.quantities import amount
+from bootstrap.plan.names import COMPONENT, ROLES, SUPERVISOR, WORK_DIR, labels, selector
 from bootstrap.plan.specs import RunSpec
+from bootstrap.plan.templates import main_container
+
+DISK_RESERVE = 2**21  # the limit also counts the container's log
 
 
 @dataclass
-class NamedRemover:
-    """The real `Remover`."""
+class PodHousekeeping:
+    """The real `Housekeeping`."""
 
     api: Api
     name: str
     spec: RunSpec
     own: TaskPod
 
+    def stay(self) -> None:
+        tolerations = [
+            {key: value for key, value in each.items() if key != "tolerationSeconds"}
+            for each in self._own_pod().raw["spec"].get("tolerations", [])
+        ]
+        self.api.patch("Pod", self.own.name, {"spec": {"tolerations": tolerations}})
+
+    def passed_disk_limit(self) -> str:
+        resources = main_container(self._own_pod().raw).get("resources", {})
+        if not (limit := resources.get("limits", {}).get("ephemeral-storage")):
+            return ""
+        used = sum(path.lstat().st_blocks * 512 for path in Path(WORK_DIR).rglob("*"))
+        return str(limit) if amount(used + DISK_RESERVE) > amount(limit) else ""
+
     def release(self, cancel: Cancellation) -> None:
-        self._stay_on_this_node()
+        self._own_pod()  # if that is going, the tasks' pods have the only copy
         self._delete_components([each for each in self._components() if each in ROLES], cancel)
 
     def delete(self, cancel: Cancellation) -> None:
@@ -52,16 +71,11 @@ class NamedRemover:
             if pod.role in wanted:
                 self.api.delete("Pod", pod.name, gracePeriodSeconds=0)
 
-    def _stay_on_this_node(self) -> None:
-        """It is about to hold the only copy, so it must not be replaced while its node is away."""
+    def _own_pod(self) -> Pod:
         pod = next((each for each in self._pods() if each.uid == self.own.uid), None)
         if not pod or pod.is_leaving:
             raise Cancelled
-        tolerations = [
-            {key: value for key, value in each.items() if key != "tolerationSeconds"}
-            for each in pod.raw["spec"].get("tolerations", [])
-        ]
-        self.api.patch("Pod", pod.name, {"spec": {"tolerations": tolerations}})
+        return pod
 
     def _pods(self) -> list[Pod]:
         return list(map(Pod, self.api.find("Pod", selector(labels(self.name)))))
