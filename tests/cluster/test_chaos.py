@@ -1,18 +1,44 @@
-"""The short version of the fault benchmark. It also brings a lost node back during a run."""
+"""Nodes fail. These tests are in one file so that they run one after the other."""
 
 import sys
 
 import pytest
 
 from chaos import KINDS
-from harness.command import Command
-from support import ROOT
+from harness.command import Command, eventually
+from harness.faults import cut_off_node
+from support import ROOT, log_of
 from support.clusters import need_lab
+from support.counting import let_finish
+from support.supervised import await_copy, await_phase, detach
 
 
 @pytest.mark.alone
 def test_training_survives_a_random_fault_of_every_kind(admin_kubeconfig):
+    """The short version of the fault benchmark."""
     need_lab()
     chaos = [sys.executable, ROOT / "scripts/chaos.py", "--faults", len(KINDS), "--steps", 2100]
     table = Command(chaos, ROOT, {}).finish(patience=850).stdout
     assert all(f"| {kind} | 1 |" in table for kind in KINDS)
+
+
+@pytest.mark.alone
+def test_neither_a_new_supervisor_nor_attach_gives_up_a_silent_chief(owner, elsewhere):
+    need_lab()
+    nodes = [node["metadata"]["name"] for node in owner.get("nodes")]
+    owner.admin("cordon", *nodes[1:])
+    try:
+        detach(owner, "--rm")
+    finally:
+        owner.admin("uncordon", *nodes[1:])
+    await_copy(owner)
+    first = owner.pod_name("supervisor")
+    with cut_off_node(owner, "supervisor"):
+        eventually(lambda: owner.pod("supervisor").get("spec", {}).get("nodeName") in nodes[1:])
+        watching = owner.start("attach", "--json", cwd=elsewhere)
+        watching.expect("The chief does not answer")
+    assert owner.pod_name("supervisor") != first
+    await_phase(owner, "running")
+    let_finish(owner)
+    record = watching.finish().json
+    assert record["warnings"] == [] and log_of(record, "worker-0").count("global step: 1\n") == 1

@@ -122,14 +122,14 @@ def test_idle_pods_are_freed_and_the_rest_waits_until_it_is_collected(owner):
 
 
 def test_pods_are_not_freed_for_a_copy_that_would_get_the_supervisor_evicted(owner):
-    script = write("large.sh", 'head -c 25000000 /dev/zero >"$TRAIN_DIR/weights"')
+    script = write("large.sh", 'head -c 29000000 /dev/zero >"$TRAIN_DIR/weights"')
     job = python_job("--script", script, "--no-host-flags", "--ephemeral-storage", "30Mi")
     owner.run(*job, "--detach", "--rm")
     await_phase(owner, "saved")
     assert "worker-0" in owner.pod_names()
     record = owner.run("attach", "--json").json
     assert "disk limit (30Mi)" in warnings_of(record) and record["cluster_deleted"]
-    assert len(output_of(record, "weights")) == 25_000_000
+    assert len(output_of(record, "weights")) == 29_000_000
 
 
 def test_a_connection_that_broke_while_the_supervisor_was_away_restarts_the_run(owner):

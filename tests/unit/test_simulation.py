@@ -62,7 +62,7 @@ def test_it_catches_a_new_supervisor_that_trusts_the_copy_of_the_lost_one(monkey
         return for_supervisor(spec, status, status.saved_in or own, is_idle)
 
     monkeypatch.setattr(takeover, "for_supervisor", trusting)
-    with pytest.raises(AssertionError, match="output that is not saved"):
+    with pytest.raises(AssertionError, match="the supervisor lacks its newest output"):
         simulate(SEEDS)
 
 
