@@ -82,7 +82,8 @@ class ClusterActions(Actions):
             return report
         if status.record.saved:
             copy_additions(spec, status, self.hosts, self.folder, self.on_event, cancel)
-        has_original = status.output_pod and not self.hosts.failure(status.output_pod)
+        failure = self.hosts.failure(status.output_pod) if status.output_pod else None
+        has_original = not (failure and failure.kind == "gone")
         if has_original and (limit := self.housekeeping.passed_disk_limit()):
             return self._without_copy(action, status, limit)
         self.housekeeping.stay()
