@@ -157,8 +157,8 @@ def test_down_with_force_ends_an_attached_run_and_claims_no_results(space, tmp_p
 
 def test_a_chief_that_is_gone_is_not_reported_as_collected(space):
     space.run(*counter("--detach"))
-    with faults.delete_pod(space, "worker-0"):
-        said = space.run("down").text
+    space.admin("delete", "pod", space.pod_name("worker-0"))  # until it has gone, it can be copied
+    said = space.run("down").text
     assert "output is lost" in said and "Collected" not in said
     assert not stored_record(space)["collected"]
     assert space.leftovers() == []

@@ -1,5 +1,6 @@
 """A run looks after itself while no terminal is attached."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -14,7 +15,14 @@ from support.counting import (
     steps_in,
     warnings_of,
 )
-from support.supervised import await_copy, await_phase, await_steps, delete, detach
+from support.supervised import (
+    await_copy,
+    await_phase,
+    await_steps,
+    delete,
+    detach,
+    remove_supervisor,
+)
 
 
 def test_it_repairs_saves_and_frees_and_one_attach_brings_everything(owner, elsewhere):
@@ -24,6 +32,9 @@ def test_it_repairs_saves_and_frees_and_one_attach_brings_everything(owner, else
     delete(owner, "supervisor")
     await_copy(owner)
     eventually(lambda: owner.sh("supervisor", "ls /bootstrap/payload 2>/dev/null | grep json || :"))
+    kept = "cat /bootstrap/saved/*/logs/worker-0.log"
+    printed = steps_in(owner.sh("worker-0", "cat /bootstrap/task.log"))
+    eventually(lambda: steps_in(owner.sh("supervisor", kept))[: len(printed)] == printed)
     delete(owner, "ps-0", "worker-0")  # now only the new supervisor has the code
     await_phase(owner, "running", attempt=2)
     await_steps(owner)
@@ -37,7 +48,10 @@ def test_it_repairs_saves_and_frees_and_one_attach_brings_everything(owner, else
     record = owner.run("attach", "--json", cwd=elsewhere).json
     log = log_of(record, "worker-0")
     assert log == shown and "resumed at" in log and log.count("GREETING of 5") == 2
-    assert set(steps_in(log)) == set(range(1, record["metrics"]["global_step"] + 1))
+    # A pod takes the lines of its last moment with it.
+    before, resumed_at, after = re.split(r"resumed at (\d+)", log)
+    assert steps_in(before)[: len(printed)] == printed
+    assert steps_in(after) == list(range(int(resumed_at) + 1, record["metrics"]["global_step"] + 1))
     assert (record["restarts"], record["warnings"], record["collected"]) == (1, [], True)
     eventually(lambda: not owner.leftovers())
 
@@ -68,8 +82,7 @@ def test_the_record_says_what_was_lost_with_the_supervisor(owner):
     watching = owner.start("attach")
     eventually((folder / "output/checkpoint").exists)
     watching.kill()
-    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
-    eventually(lambda: not owner.pod("supervisor"))
+    remove_supervisor(owner)
     assert "that is absent" in warnings_of(owner.run("status", "--json").json)
     delete(owner, "worker-0")
     owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=1")
@@ -135,8 +148,7 @@ def test_pods_are_not_freed_for_a_copy_that_would_get_the_supervisor_evicted(own
 def test_a_connection_that_broke_while_the_supervisor_was_away_restarts_the_run(owner):
     fail = "until [ -e $TMPDIR/cut ]; do sleep 0.2; done; echo UnavailableError; exit 1"
     owner.run(*python_job("--script", write("cut.sh", fail), "--detach"))
-    owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
-    eventually(lambda: not owner.get("pods", "-l", "app.kubernetes.io/component=supervisor"))
+    remove_supervisor(owner)
     owner.sh("worker-0", "touch /bootstrap/tmp/cut")
     await_state(owner, "lost")
     owner.admin("scale", "deployment/tensorflow-supervisor", "--replicas=1")

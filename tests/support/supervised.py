@@ -31,4 +31,10 @@ def await_steps(space):
 
 
 def delete(space, *tasks):
-    space.admin("delete", "pod", *map(space.pod_name, tasks), "--wait=false")
+    """And wait, because a pod that is only being deleted can still work and be copied."""
+    space.admin("delete", "pod", *map(space.pod_name, tasks))
+
+
+def remove_supervisor(space):
+    space.admin("scale", "deployment/tensorflow-supervisor", "--replicas=0")
+    eventually(lambda: not space.get("pods", "-l", "app.kubernetes.io/component=supervisor"))
