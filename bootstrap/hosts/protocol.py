@@ -160,3 +160,9 @@ class Hosts(Protocol):
 
     def delete(self, keep_apps: bool, cancel: Cancellation) -> None:
         """Remove the hosts, but not the stored run."""
+
+
+def is_gone(hosts: Hosts, pod: TaskPod | None) -> bool:
+    """With its files, unlike a pod that is silent or whose container has restarted."""
+    failure = hosts.failure(pod) if pod else None
+    return bool(failure and failure.kind == "gone")

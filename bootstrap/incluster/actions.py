@@ -8,7 +8,7 @@ from bootstrap import timeouts
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
-from bootstrap.hosts.protocol import TaskPod
+from bootstrap.hosts.protocol import TaskPod, is_gone
 from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.plan.payload.files import Payload
 from bootstrap.results.record import RunWarning
@@ -82,8 +82,7 @@ class ClusterActions(Actions):
             return report
         if status.record.saved:
             copy_additions(spec, status, self.hosts, self.folder, self.on_event, cancel)
-        failure = self.hosts.failure(status.output_pod) if status.output_pod else None
-        has_original = not (failure and failure.kind == "gone")
+        has_original = not is_gone(self.hosts, status.output_pod)
         if has_original and (limit := self.housekeeping.passed_disk_limit()):
             return self._without_copy(action, status, limit)
         self.housekeeping.stay()

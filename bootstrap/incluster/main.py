@@ -11,10 +11,9 @@ from typing import NoReturn, TypeVar
 
 from bootstrap.errors import BootstrapError, Terminated
 from bootstrap.events import Event, Notice, Phase, printable
-from bootstrap.hosts.parallel import for_each
 from bootstrap.hosts.pods.installing import READY
+from bootstrap.hosts.pods.rights import lacking_rights, minor_version
 from bootstrap.incluster.standby import Standby
-from bootstrap.kube.rights import is_allowed, minor_version
 from bootstrap.plan.accounts import supervisor_rights
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.supervisor import READY_FILE, RUNS_DIR
@@ -55,15 +54,14 @@ def until_it_works(attempt: Callable[[], T | None]) -> T:
 def check_rights(remote: Remote) -> str:
     """For `up`, which waits for this answer. Only an account itself can ask what it may do."""
     rights = supervisor_rights(remote.name, minor_version(remote.api))
-    answers = for_each(lambda right: is_allowed(remote.api, right), rights)
-    lacking = [str(right) for right, answer in zip(rights, answers, strict=True) if not answer]
+    lacking = [str(right) for right in lacking_rights(remote.api, rights)]
     return f"Its ServiceAccount may not {', '.join(lacking)}." if lacking else READY
 
 
 def begun_run(remote: Remote, run_id: str) -> StoredRun | None:
     """The run, once its pods have the code and the data."""
-    run = remote.store.read()
-    return run if run and run.status.record.id == run_id and run.status.attempt else None
+    run = remote.store.read_run(run_id)
+    return run if run and run.status.attempt else None
 
 
 def log(event: Event) -> None:

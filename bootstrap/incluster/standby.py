@@ -47,7 +47,7 @@ class Standby:
     def serve(self) -> None:
         """Wait for its turn, and supervise until the run is at rest."""
         remote = self._remote
-        if not (latest := self._read()):
+        if not (latest := remote.store.read_run(self._run_id)):
             time.sleep(RESTING_POLL_SECONDS)
             return
         with remote.hosts(latest) as hosts:
@@ -68,17 +68,12 @@ class Standby:
             supervise(actions, LogParser(remote.on_event), may_stop=False)
             self._idle.restart()
 
-    def _read(self) -> StoredRun | None:
-        """None when the run has been deleted or replaced."""
-        run = self._remote.store.read()
-        return run if run and run.status.record.id == self._run_id else None
-
     def _await_turn(self, hosts: PodHosts, first: StoredRun) -> tuple[StoredRun, TaskPod] | None:
         assert hosts.supervisor
         store, lease_watch = self._remote.store, LeaseWatch()
         parser = LogParser(self._remote.on_event)
         with contextlib.closing(Watcher(hosts, parser, first, folder=self._folder)) as watcher:
-            while run := self._read():
+            while run := store.read_run(self._run_id):
                 status = run.status
                 own = hosts.supervisor.pod(self._own_uid)  # none once it is being deleted
                 is_idle = self._idle.has_run_out(status)

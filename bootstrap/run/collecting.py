@@ -5,7 +5,7 @@ from dataclasses import replace
 from bootstrap.errors import BootstrapError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
-from bootstrap.hosts.protocol import HostLost, Hosts, TaskPod
+from bootstrap.hosts.protocol import HostLost, Hosts, TaskPod, is_gone
 from bootstrap.plan.names import listed, role_of
 from bootstrap.plan.specs import RunSpec
 from bootstrap.results.folder import RunFolder
@@ -39,14 +39,15 @@ def collect(
         if saved:
             status = saved.fetch_output(status)
         record = replace(status.record, collected=True)
-        if status.output_pod and not record.saved:
-            record = copy_output(spec, status, status.output_pod, hosts, folder, cancel, saved)
-        if status.output_pod and record.collected and not record.saved:
-            if record.state == "succeeded" and not folder.has_output():
-                record = record.with_warnings([empty_output(record)])
-            record = record.with_warnings(copy_rest(spec, status, hosts, folder, on_event, cancel))
-        if status.record.saved:
+        if record.saved:
             copy_additions(spec, status, hosts, folder, on_event, cancel)
+        elif status.output_pod:
+            record = copy_output(spec, status, status.output_pod, hosts, folder, cancel, saved)
+            if record.collected:
+                if record.state == "succeeded" and not folder.has_output():
+                    record = record.with_warnings([empty_output(record)])
+                warnings = copy_rest(spec, status, hosts, folder, on_event, cancel)
+                record = record.with_warnings(warnings)
         if saved:
             record = record.with_warnings(saved.add_logs(status))
         if folder.log_failure:
@@ -137,8 +138,7 @@ def copy_additions(
         is_source = pod == status.output_pod or role_of(pod.task) in ("ps", "evaluator")
         if not is_source or (spec.job.train_root and pod != status.output_pod):
             continue
-        failure = hosts.failure(pod)
-        if failure and failure.kind == "gone":
+        if is_gone(hosts, pod):
             continue
         try:
             if names := hosts.collect_rest(pod, folder.output, status.record.began, cancel):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bootstrap.hosts.parallel import Cancellation
-from bootstrap.hosts.protocol import TASK, HostLost, Hosts, TaskPod
+from bootstrap.hosts.protocol import TASK, HostLost, Hosts, TaskPod, is_gone
 from bootstrap.plan.names import listed
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parts import Source, merge_logs, parts_of
@@ -32,9 +32,9 @@ class SavedCopy:
         try:
             supervisor.fetch_output(pod, self.folder.output, not status.record.saved, self.cancel)
         except HostLost:
-            if self._is_gone(pod):
+            if is_gone(self.hosts, pod):
                 return without_saved_copy(status)
-            if status.is_released or self._is_gone(status.output_pod):
+            if status.is_released or is_gone(self.hosts, status.output_pod):
                 raise  # it has the only copy, and may answer again
             return replace(status, record=replace(status.record, saved=False))
         return status
@@ -56,7 +56,7 @@ class SavedCopy:
             with self.logs(pod, self.folder.path) as other:
                 merge_logs(self.folder, other, [each.uid for each in pods])
         except HostLost:
-            if status.is_released and pod and not self._is_gone(pod):
+            if status.is_released and pod and not is_gone(self.hosts, pod):
                 raise
             pod = None
         if pod and pod.uid == status.first_supervisor.uid:
@@ -65,7 +65,7 @@ class SavedCopy:
         missing = [
             f"{each.name} ({each.task})"
             for each in pods
-            if self._is_gone(each) and Source(each.task, TASK, each.uid) not in here
+            if is_gone(self.hosts, each) and Source(each.task, TASK, each.uid) not in here
         ]
         if not missing:
             return []
@@ -81,7 +81,3 @@ class SavedCopy:
             if supervisor and pod:
                 supervisor.fetch_logs(pod, Path(staging, "logs"), self.cancel)
             yield RunFolder(Path(staging))
-
-    def _is_gone(self, pod: TaskPod | None) -> bool:
-        failure = self.hosts.failure(pod) if pod else None
-        return bool(failure and failure.kind == "gone")

@@ -86,6 +86,11 @@ class ClusterStore:
                 "Upgrade bootstrap, or discard the run with `bootstrap down --force`.",
             ) from None
 
+    def read_run(self, run_id: str) -> StoredRun | None:
+        """None when that run has been deleted or replaced."""
+        run = self.read()
+        return run if run and run.status.record.id == run_id else None
+
     def write(self, run: StoredRun) -> StoredRun:
         manifest = header("v1", "ConfigMap", self._name, self._labels)
         manifest["data"] = {"run": json.dumps(encode(run))}
@@ -108,8 +113,8 @@ class ClusterStore:
     def request_stop(self, run_id: str) -> None:
         """The one change that needs no lease."""
         for _ in range(50):
-            run = self.read()
-            if not run or run.status.record.id != run_id or not run.status.record.is_live:
+            run = self.read_run(run_id)
+            if not run or not run.status.record.is_live:
                 return
             with contextlib.suppress(Conflict):
                 self.write(replace(run, status=replace(run.status, stop_requested=True)))

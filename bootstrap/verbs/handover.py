@@ -9,7 +9,7 @@ from bootstrap.errors import ClusterError, InputError
 from bootstrap.events import Notice
 from bootstrap.hosts.pods.installing import check_supervisor
 from bootstrap.hosts.pods.runner import Runner
-from bootstrap.hosts.protocol import Hosts
+from bootstrap.hosts.protocol import Hosts, is_gone
 from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.record import Record, RunWarning
@@ -37,10 +37,8 @@ def hand_over(remote: Remote, record: Record) -> Record:
     """Wait until it holds the run, so that the laptop may be closed when `up` returns."""
     deadline = time.monotonic() + timeouts.HANDOVER
     while time.monotonic() < deadline:
-        run = remote.store.read()
-        if not run or run.status.record.id != record.id:
-            return record
-        if run.supervisor or run.status.is_at_rest:
+        run = remote.store.read_run(record.id)
+        if not run or run.supervisor or run.status.is_at_rest:
             return record
         time.sleep(0.1)
     message = "The supervisor has not taken the run yet. It may still be copying the data."
@@ -60,8 +58,7 @@ def waits_for_chief(
     try:
         Runner(remote.api, chief.name, timeouts.MIN_SILENCE).ping()
     except StreamBroken:
-        failure = hosts.failure(chief)
-        return not (failure and failure.kind == "gone")
+        return not is_gone(hosts, chief)
     return False
 
 

@@ -94,7 +94,7 @@ def follow_logs(remote: Remote, run: StoredRun, parser: LogParser, task: str | N
         contextlib.closing(Watcher(hosts, parser, run, [task] if task else None)) as watcher,
     ):
         run_id = run.status.record.id
-        while (latest := remote.watched_store.read()) and latest.status.record.id == run_id:
+        while latest := remote.watched_store.read_run(run_id):
             status = latest.status
             if not watcher.predict(status, watcher.look(status)).is_live:
                 watcher.drain(status)

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.command import eventually
 from support import log_of, write
 from support.counting import (
+    assert_every_step_once,
     await_state,
     begin,
     let_finish,
@@ -71,9 +72,7 @@ def test_attach_keeps_the_folder_current_and_exits_with_the_runs_code(owner, els
     assert output_of(record, "checkpoint") and ": lost" not in watching.text
     assert record["saved"] and record["collected"] and "exit code 4" in record["error"]["message"]
     assert str(folder) in record["error"]["remedy"]
-    assert steps_in(log_of(record, "worker-0")) == list(
-        range(1, record["metrics"]["global_step"] + 1)
-    )
+    assert_every_step_once(record)
 
 
 def test_the_record_says_what_was_lost_with_the_supervisor(owner):

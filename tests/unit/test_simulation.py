@@ -67,6 +67,6 @@ def test_it_catches_a_new_supervisor_that_trusts_the_copy_of_the_lost_one(monkey
 
 
 def test_it_catches_a_user_who_takes_a_silent_supervisor_for_lost(monkeypatch):
-    monkeypatch.setattr(saved.SavedCopy, "_is_gone", lambda self, pod: True)
+    monkeypatch.setattr(saved, "is_gone", lambda hosts, pod: True)
     with pytest.raises(AssertionError, match="output that is not collected"):
         simulate(SEEDS)

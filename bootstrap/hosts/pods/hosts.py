@@ -25,7 +25,14 @@ from bootstrap.hosts.pods.runner import Runner
 from bootstrap.hosts.pods.supervisor import SupervisorPod
 from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
 from bootstrap.hosts.pods.upload import borrow, upload
-from bootstrap.hosts.protocol import Failure, HostLost, ProcessStatus, SavedCheckpoint, TaskPod
+from bootstrap.hosts.protocol import (
+    Failure,
+    HostLost,
+    ProcessStatus,
+    SavedCheckpoint,
+    TaskPod,
+    is_gone,
+)
 from bootstrap.kube.api import BRIEF_RETRY_TIMEOUT, Api
 from bootstrap.kube.errors import StreamBroken, Unreachable
 from bootstrap.kube.pods import Pod
@@ -91,9 +98,8 @@ class PodHosts:
         self, pod: TaskPod, attempt: int, stage: str, offset: int
     ) -> Generator[bytes | ProcessStatus, None, None]:
         tasks = sum(role.replicas for role in self._spec.layout.values())
-        pause = min(
-            1.0, max(self.report_seconds, tasks / 50)
-        )  # each look costs the node two processes
+        # Each look costs the node two processes.
+        pause = min(1.0, max(self.report_seconds, tasks / 50))
         failure = f"The pod {pod.name} sent nothing"
         try:
             for item in self._runner(pod.name).follow(self._run, attempt, stage, offset, pause):
@@ -159,8 +165,7 @@ class PodHosts:
 
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         for pod in survivors:
-            failure = self.failure(pod)
-            if failure and failure.kind == "gone":
+            if is_gone(self, pod):
                 continue
             folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             with contextlib.suppress(StreamBroken):

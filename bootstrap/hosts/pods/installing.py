@@ -11,16 +11,16 @@ import time
 from bootstrap import timeouts
 from bootstrap.errors import ClusterError
 from bootstrap.events import Event, Listener, Phase
-from bootstrap.hosts.parallel import Cancellation, for_each
+from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import apply_all
 from bootstrap.hosts.pods.bundle import code_bundle
 from bootstrap.hosts.pods.discovery import Discovery
+from bootstrap.hosts.pods.rights import lacking_rights, minor_version
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.kube.pods import Pod
-from bootstrap.kube.rights import is_allowed, minor_version
 from bootstrap.kube.watch import PodWatch
 from bootstrap.plan.accounts import RBAC, SHARED_ACCOUNT, Right, own_account
 from bootstrap.plan.byhand import Commands
@@ -53,7 +53,7 @@ def check_supervisor(api: Api, name: str, spec: SupervisorSpec) -> None:
             if not api.get("ServiceAccount", spec.account):
                 message = f"There is no ServiceAccount {spec.account} for the supervisor."
                 raise ClusterError(message, ask_an_administrator(api))
-    elif all(for_each(lambda right: is_allowed(api, right), MAKING_AN_ACCOUNT)):
+    elif not lacking_rights(api, MAKING_AN_ACCOUNT):
         wanted += own_account(name)
     else:
         message = (

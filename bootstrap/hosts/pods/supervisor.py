@@ -75,9 +75,7 @@ class SupervisorPod:
 
         def fetch(runner: Runner) -> None:
             with connect(runner, cancel) as files:
-                if only_if_newer and saved_at(files.listing(source)) <= saved_at(
-                    local_listing(output)
-                ):
+                if only_if_newer and not is_newer(files.listing(source), local_listing(output)):
                     return
                 if sync.collect(files) is None:
                     raise HostLost(pod, f"its pod {pod.name} has no copy of the output")
@@ -106,6 +104,10 @@ class SupervisorPod:
 
 def as_task_pod(pod: Pod) -> TaskPod:
     return TaskPod(SUPERVISOR, pod.name, pod.ip, 0, pod.uid, pod.node, pod.restarts)
+
+
+def is_newer(listing: Listing | None, other: Listing) -> bool:
+    return saved_at(listing) > saved_at(other)
 
 
 def saved_at(listing: Listing | None) -> float:

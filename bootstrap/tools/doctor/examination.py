@@ -12,12 +12,12 @@ from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import apply_all
 from bootstrap.hosts.pods.installing import check_supervisor
 from bootstrap.hosts.pods.obstacles import MAKE_CLAIM, check_image
+from bootstrap.hosts.pods.rights import lacking_rights
 from bootstrap.hosts.pods.route import EXEC_REMEDY
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.errors import MISSING_RIGHT, Refused, StreamBroken, remedy_for
 from bootstrap.kube.pods import Pod
 from bootstrap.kube.quantities import amount, demand, readable, with_defaults
-from bootstrap.kube.rights import is_allowed
 from bootstrap.plan.accounts import Right
 from bootstrap.plan.manifests import deployment, header, manifests
 from bootstrap.plan.names import MANAGED_BY, ROLES, SUPERVISOR, Json, labels, selector, store_name
@@ -126,24 +126,22 @@ class Examination:
         return self._api.namespace
 
     def _rights(self) -> str:
-        wanted = [(verb, path) for path, verbs in RIGHTS.items() for verb in verbs.split()]
-        answers = for_each(self._is_allowed, wanted)
-        lacking = [right for right, answer in zip(wanted, answers, strict=True) if not answer]
+        wanted = []
+        for path, verbs in RIGHTS.items():
+            group, _, resource = path.partition("/")
+            wanted += [Right(verb, resource, group) for verb in verbs.split()]
+        lacking = lacking_rights(self._api, wanted)
         is_owners = all(
-            "networkpolicies" in path and verb not in "get list" for verb, path in lacking
+            each.resource == "networkpolicies" and each.verb not in "get list" for each in lacking
         )
         if lacking and not (is_owners and objects.is_fenced(self._api)):
-            listed = ", ".join(f"{verb} {path.partition('/')[2]}" for verb, path in lacking[:8])
+            listed = ", ".join(map(str, lacking[:8]))
             raise ClusterError(
                 f"You may not {listed}, and more" if len(lacking) > 8 else f"You may not {listed}",
                 f"Check that the namespace {self._api.namespace} exists and is yours (-n), "
                 "or ask for the `edit` role in it.",
             )
         return "all that every `up` and `down` needs"
-
-    def _is_allowed(self, right: tuple[str, str]) -> bool:
-        group, _, resource = right[1].partition("/")
-        return is_allowed(self._api, Right(right[0], resource, group))
 
     def _names(self) -> str:
         objects.check_names_are_free(self._api, self._name, manifests(self.plan.cluster))

@@ -1,9 +1,16 @@
 """Asks the API server what we may do, before we depend on it."""
 
 import re
+from collections.abc import Sequence
 
+from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
 from bootstrap.plan.accounts import Right
+
+
+def lacking_rights(api: Api, rights: Sequence[Right]) -> list[Right]:
+    answers = for_each(lambda right: is_allowed(api, right), rights)
+    return [right for right, answer in zip(rights, answers, strict=True) if not answer]
 
 
 def is_allowed(api: Api, right: Right) -> bool:
