@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.events import Listener, Notice, Phase
 from bootstrap.hosts.parallel import Cancellation
-from bootstrap.hosts.protocol import TASK, Hosts, TaskPod
+from bootstrap.hosts.protocol import TASK, Hosts, TaskPod, is_gone
 from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.launch import Launch, Launcher
 from bootstrap.plan.names import role_of
@@ -135,7 +135,7 @@ class Actions:
             remedy = "Keep that folder on a claim, or remove TRAIN_DIR from the file."
         elif status.output_pod and is_new and status.first_supervisor:
             message = "The chief was lost before any checkpoint had been copied"
-            if self.hosts.failure(status.first_supervisor):
+            if is_gone(self.hosts, status.first_supervisor):
                 message = f"{ALL_LOST} (restart {status.record.restarts})"
             remedy = "To keep checkpoints through such a loss, use --train-dir on a volume."
         elif status.output_pod and is_new:

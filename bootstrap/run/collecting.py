@@ -81,7 +81,7 @@ def copy_output(
         if saved:
             saved.fetch_newer_checkpoint()
         cause = f"{chief.task}: {failure.cause}"
-        if status.first_supervisor and hosts.failure(status.first_supervisor):
+        if is_gone(hosts, status.first_supervisor):
             cause += ", and the supervisor's pod was lost too"
         return as_lost(record, cause, spec, hosts, folder)
     if left_out is None and record.collected:
