@@ -43,6 +43,7 @@ def student():
 def test_the_quickstart_trains_and_the_model_is_packaged(student):
     image = lab.image("1.15")
     assert "Test accuracy" in in_box("scripts/quickstart", "--minikube", "--image", image).text
+    in_box(".venv/bin/bootstrap", "down")
     detach = ["up", "--detach", "--rm", "--supervisor-image", lab.image("python")]
     assert "with a supervisor" in in_box(".venv/bin/bootstrap", *detach, "--image", image).text
     record = json.loads(in_box(".venv/bin/bootstrap", "attach", "--json").stdout)
