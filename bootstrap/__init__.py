@@ -25,8 +25,12 @@ if TYPE_CHECKING:
     from bootstrap.tools.package import package as package
     from bootstrap.tools.plots import plot_bench as plot_bench
     from bootstrap.tools.plots import plot_runs as plot_runs
+    from bootstrap.tools.prune import prune as prune
     from bootstrap.tools.runs import runs as runs
     from bootstrap.tools.script import write_script as write_script
+    from bootstrap.tools.sweep import Sweep as Sweep
+    from bootstrap.tools.sweep import SweepInterrupted as SweepInterrupted
+    from bootstrap.tools.sweep import sweep as sweep
     from bootstrap.tools.tensorboard import tensorboard as tensorboard
     from bootstrap.verbs.attach import attach as attach
     from bootstrap.verbs.down import down as down
@@ -55,7 +59,9 @@ _EXPORTS = {
     "tools.doctor": ("doctor",),
     "tools.package": ("package",),
     "tools.plots": ("plot_bench", "plot_runs"),
+    "tools.prune": ("prune",),
     "tools.runs": ("runs",),
+    "tools.sweep": ("Sweep", "SweepInterrupted", "sweep"),
     "tools.script": ("write_script",),
     "tools.tensorboard": ("tensorboard",),
 }

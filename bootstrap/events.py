@@ -38,6 +38,21 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class Activity:
+    """How a running task is doing. None stands for what could not be measured."""
+
+    steps_per_second: float | None = None
+    report_interval: float | None = None
+    """The seconds that an Estimator says it took for its last fixed number of steps."""
+    quiet_seconds: float | None = None
+    cpu_cores: float | None = None
+    memory_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+    marks: tuple[str, ...] = ()
+    """Of `straggler`, `throttled` and `near memory limit`."""
+
+
+@dataclass(frozen=True)
 class TaskRow:
     """One line of the table of tasks."""
 
@@ -45,6 +60,8 @@ class TaskRow:
     pod: str
     ip: str
     state: str
+    node: str = ""
+    activity: Activity | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +89,24 @@ class Progress:
     steps_per_second: float | None
 
 
-Event = Phase | Notice | Explanation | Transfer | Tasks | Output | Progress
+@dataclass(frozen=True)
+class PointRow:
+    """One line of a sweep's table."""
+
+    values: dict[str, str]
+    state: str
+    """`waiting`, `running`, or how its run ended."""
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Points:
+    """Every point of a sweep. Sent when one begins or ends."""
+
+    rows: tuple[PointRow, ...]
+
+
+Event = Phase | Notice | Explanation | Transfer | Tasks | Output | Progress | Points
 Listener = Callable[[Event], None]
 
 COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"

@@ -13,12 +13,23 @@ from rich.table import Table
 from rich.text import Text
 
 from bootstrap.cli.plain import explanation_lines, phase_text
+from bootstrap.cli.tables import (
+    ACTIVITY_HEADS,
+    Cells,
+    activity_cells,
+    aligned,
+    fitted,
+    metric_text,
+    one_line,
+)
 from bootstrap.events import (
     Event,
     Explanation,
     Notice,
     Output,
     Phase,
+    PointRow,
+    Points,
     Progress,
     TaskRow,
     Tasks,
@@ -29,7 +40,8 @@ from bootstrap.events import (
 
 MAX_ROWS = 12
 MAX_BURST = 200  # drawing is slow, and nobody reads a flood
-STATE_STYLES = {"running": "cyan", "succeeded": "green", "ready": "dim", "stopped": "dim"}
+STATE_STYLES = {"running": "cyan", "succeeded": "green"}
+STATE_STYLES |= dict.fromkeys(["ready", "waiting", "stopped"], "dim")
 
 
 class LiveView:
@@ -41,6 +53,7 @@ class LiveView:
         self._phase_began = time.monotonic()
         self._spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
         self._rows: tuple[TaskRow, ...] = ()
+        self._points: tuple[PointRow, ...] = ()
         self._progress: Progress | Transfer | None = None
 
     @classmethod
@@ -57,6 +70,7 @@ class LiveView:
                 yield view
             view._tick_off()
         finally:
+            view._points = ()  # the ranking takes their place
             console.print(Group(*view._panels()), end="")
 
     def __call__(self, event: Event) -> None:
@@ -74,6 +88,8 @@ class LiveView:
                 self._print_lines(task, [line for line in lines if not is_noise(line)])
             case Tasks(rows):
                 self._rows = rows
+            case Points(points):
+                self._points, self._progress = points, None
             case Transfer(_, done, total):
                 self._progress = None if done == total else event
             case Progress():
@@ -103,21 +119,41 @@ class LiveView:
 
     def _panels(self) -> Iterator[RenderableType]:
         if self._rows:
-            yield task_table(self._rows)
+            yield task_table(self._rows, self._console.width)
+        if self._points:
+            yield point_table(self._points, self._console.width)
         if progress := self._progress:
             yield progress_line(progress)
 
 
-def task_table(rows: tuple[TaskRow, ...]) -> Table:
-    table = Table("TASK", "POD", "IP", "STATE", box=None)
-    in_trouble_first = sorted(rows, key=lambda row: row.state in STATE_STYLES)
-    for row in rows if len(rows) <= MAX_ROWS else in_trouble_first[:MAX_ROWS]:
-        table.add_row(
-            row.task, row.pod, row.ip, Text(row.state, STATE_STYLES.get(row.state, "red"))
-        )
-    if len(rows) > MAX_ROWS:
-        table.add_row(f"and {len(rows) - MAX_ROWS} more")
-    return table
+def task_table(rows: tuple[TaskRow, ...], width: int) -> Text:
+    def is_well(row: TaskRow) -> bool:
+        return row.state in STATE_STYLES and not (row.activity and row.activity.marks)
+
+    shown = rows if len(rows) <= MAX_ROWS else sorted(rows, key=is_well)[:MAX_ROWS]
+    cells = [["TASK", "POD", "IP", "STATE", "NODE", *ACTIVITY_HEADS]]
+    cells += [[r.task, r.pod, r.ip, r.state, r.node, *activity_cells(r.activity)] for r in shown]
+    styles = [STATE_STYLES[row.state] if is_well(row) else "red" for row in shown]
+    return as_text(fitted(cells, width - 1, [4], [2, 1]), styles, len(rows) - len(shown))
+
+
+def point_table(rows: tuple[PointRow, ...], width: int) -> Text:
+    """A long sweep shows the part around its live point."""
+    live = next((at for at, row in enumerate(rows) if row.state == "running"), 0)
+    shown = rows[max(0, live + 2 - MAX_ROWS) :][:MAX_ROWS]
+    cells = [[*rows[0].values, "STATE", "SCORE"]]
+    cells += [[*map(one_line, r.values.values()), r.state, metric_text("", r.score)] for r in shown]
+    styles = [STATE_STYLES.get(row.state, "red") for row in shown]
+    table = fitted(cells, width - 1, range(len(rows[0].values)), [])
+    return as_text(table, styles, len(rows) - len(shown))
+
+
+def as_text(cells: Cells, styles: list[str], hidden: int) -> Text:
+    heads, *lines = aligned(cells)
+    rows = [Text(f" {line}", style) for line, style in zip(lines, styles, strict=True)]
+    if hidden:
+        rows.append(Text(f" and {hidden} more"))
+    return Text("\n").join([Text(f" {heads}", "bold"), *rows])
 
 
 def progress_line(progress: Progress | Transfer) -> Table:

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TextIO
 
 from bootstrap.events import (
@@ -12,6 +13,8 @@ from bootstrap.events import (
     Notice,
     Output,
     Phase,
+    PointRow,
+    Points,
     TaskRow,
     Tasks,
     Transfer,
@@ -31,6 +34,11 @@ def phase_text(phase: Phase) -> str:
     return f"{phase.name}: {phase.detail}" if phase.detail else phase.name
 
 
+def point_text(row: PointRow) -> str:
+    values = " ".join(f"{flag}={value}" for flag, value in row.values.items())
+    return f"{values}: {row.state}" + ("" if row.score is None else f", {row.score:g}")
+
+
 def explanation_lines(explanation: Explanation) -> list[str]:
     return [f"# {explanation.text}", *(f"$ {line}" for line in explanation.command.split("\n"))]
 
@@ -42,6 +50,8 @@ class PlainView:
     stream: TextIO
     explain: bool = False
     _seen: dict[str, TaskRow] = field(default_factory=dict)
+    _marks: set[tuple[str, str]] = field(default_factory=set)
+    _points: tuple[PointRow, ...] = ()
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -57,6 +67,17 @@ class PlainView:
                 write(self.stream, (f"[{task}] {line}" for line in lines if not is_noise(line)))
             case Tasks(rows):
                 write(self.stream, filter(None, map(self._news, rows)))
+                write(self.stream, self._new_marks(rows))
+            case Points(points):
+                changed = [new for new, old in zip_longest(points, self._points) if new != old]
+                self._points = points
+                write(self.stream, (point_text(row) for row in changed if row.state != "waiting"))
+
+    def _new_marks(self, rows: Iterable[TaskRow]) -> list[str]:
+        """Each only once, because they come and go."""
+        marks = {(row.task, mark) for row in rows if row.activity for mark in row.activity.marks}
+        new, self._marks = marks - self._marks, marks | self._marks
+        return [f"{task}: {mark}" for task, mark in sorted(new)]
 
     def _news(self, row: TaskRow) -> str | None:
         before, self._seen[row.task] = self._seen.get(row.task), row

@@ -16,7 +16,7 @@ def next_command(verb: str, settings: Settings, record: Record) -> str:
     if record.name != DEFAULT_NAME and "name" not in settings.ambient:
         words += ["--name", record.name]
     is_named = settings.namespace and "namespace" not in settings.ambient
-    if record.namespace and (is_named or settings.file or settings.resume):
+    if record.namespace and (is_named or settings.file or settings.resume or settings.again):
         words += ["-n", record.namespace]
     for name in "context", "kubeconfig":
         if getattr(settings, name) and name not in settings.ambient:

@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bootstrap.cli.plain import PlainView, write
+from bootstrap.cli.tables import aligned, fitted, one_line
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, printable
 from bootstrap.plan.settings import OPTIONS, Settings
@@ -35,10 +38,24 @@ class Terminal:
     def say(self, *lines: str) -> None:
         write(self._stream, lines)
 
-    def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def table(
+        self,
+        heads: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        shortened: Sequence[int] = (),
+        dropped: Sequence[int] = (),
+    ) -> None:
+        """The last two name the columns that give way on a narrow terminal. A pipe gets all."""
         cells = [[one_line(cell) for cell in row] for row in [heads, *rows]]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        self.say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+        if (shortened or dropped) and (self._stream.isatty() or "COLUMNS" in os.environ):
+            cells = fitted(cells, shutil.get_terminal_size().columns, shortened, dropped)
+        self.say(*aligned(cells))
+
+    def ask(self, question: str) -> bool:
+        """Anything but yes is no, and so is the end of the input."""
+        sys.stderr.write(f"{printable(question)} [y/N] ")
+        sys.stderr.flush()
+        return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def result(self, document: Any) -> None:
         if self.is_json:
@@ -53,10 +70,6 @@ class Terminal:
     def fail(self, error: BootstrapError) -> None:
         self.complain(error.message, error.remedy)
         self.result({"error": {"message": error.message, "remedy": error.remedy}})
-
-
-def one_line(cell: object) -> str:
-    return "-" if cell in (None, "") else " ".join(printable(str(cell)).split())
 
 
 def begin(flags: dict[str, Any]) -> tuple[Settings, Terminal]:

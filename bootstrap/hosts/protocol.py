@@ -38,12 +38,28 @@ class TaskPod:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """The counters of a container's cgroup at one moment, and the state of the task's log."""
+
+    at: float
+    log_bytes: int
+    quiet_seconds: float
+    cpu_seconds: float | None = None
+    periods: int = 0
+    throttled_periods: int = 0
+    memory_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+
+
+@dataclass(frozen=True)
 class ProcessStatus:
     """What a pod reports about its task's process. It is also the pod's heartbeat."""
 
     state: State
     exit_code: int | None = None
     ended_ago: float = 0
+    usage: Usage | None = None
+    """The latest. It is read less often than the state."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +145,9 @@ class Hosts(Protocol):
         self, payload: Payload, is_restart: bool, silent: Sequence[TaskPod], cancel: Cancellation
     ) -> list[TaskPod]:
         """Replace the silent hosts, and wait until every task has one with the payload."""
+
+    def images(self, pods: Sequence[TaskPod]) -> dict[str, str]:
+        """The digest of each image that they run, by its name."""
 
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         """Copy the run's code and data from a host that still has them."""

@@ -66,6 +66,11 @@ class Pod:
         return next(str(each["image"]) for each in containers if each["name"] == CONTAINER)
 
     @property
+    def image_digest(self) -> str:
+        _, algorithm, digest = str(self.container.get("imageID", "")).rpartition("sha256:")
+        return algorithm + digest
+
+    @property
     def has_default_seccomp(self) -> bool:
         profile = self.raw["spec"].get("securityContext", {}).get("seccompProfile")
         return bool(profile == {"type": "RuntimeDefault"})

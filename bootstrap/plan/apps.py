@@ -1,4 +1,4 @@
-"""The pod templates of TensorBoard and Jupyter, which run beside the tasks on the same volumes."""
+"""The templates of the pods that share the tasks' volumes, such as TensorBoard and Jupyter."""
 
 import copy
 
@@ -7,7 +7,7 @@ from bootstrap.plan.draft import BoardDraft
 from bootstrap.plan.images import DEFAULT_IMAGE, twin
 from bootstrap.plan.names import WORK_DIR, Json
 from bootstrap.plan.settings import Settings
-from bootstrap.plan.specs import App
+from bootstrap.plan.specs import App, Role
 from bootstrap.plan.templates import (
     SMALL_REQUESTS,
     add_variables,
@@ -41,6 +41,23 @@ def notebook_app(settings: Settings, service_type: str) -> App:
     source = {"secretKeyRef": {"name": f"{settings.cluster_name}-notebook", "key": "token"}}
     main_container(template)["env"].append({"name": "JUPYTER_TOKEN", "valueFrom": source})
     return App(1, template, JUPYTER_PORT, service_type)
+
+
+def volume_pod(settings: Settings, image: str, mount: Json, volume: Json) -> Role:
+    """An idle pod with one volume of the tasks, and with their user."""
+    template: Json = {**blank_template(), "metadata": {"annotations": {}}}
+    pod, container = template["spec"], main_container(template)
+    container |= {
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["sh", "-c", "while sleep 1; do :; done"],
+        "resources": {"requests": dict(SMALL_REQUESTS)},
+        "volumeMounts": [mount],
+    }
+    pod |= {"volumes": [volume], "terminationGracePeriodSeconds": 0}
+    add_variables(container, NVIDIA_VISIBLE_DEVICES="void")
+    set_access(pod, container, settings)
+    return Role(1, template)
 
 
 def server_template(

@@ -150,6 +150,8 @@ class RunSpec:
     no_run: bool = False
     clean_up: bool = False
     supervisor: SupervisorSpec | None = None
+    earlier_images: dict[str, str] = field(default_factory=dict)
+    """The digests in the run that this one repeats or resumes."""
 
 
 def task_names(layout: Layout) -> list[str]:

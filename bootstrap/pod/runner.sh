@@ -218,20 +218,41 @@ print_beat() {
   echo "beat $state $now ${size:-0}"
 }
 
+# The counters of the container's cgroup, in version 2 or 1, and the log's size and time.
+print_usage() (
+  cd /sys/fs/cgroup 2>/dev/null || cd /
+  # A privileged container sees all of the node's cgroups.
+  while IFS=: read -r number _ own; do
+    [ "$number" != 0 ] || [ ! -f ".$own/memory.current" ] || cd ".$own" || :
+  done </proc/self/cgroup
+  read -r now _ </proc/uptime
+  # shellcheck disable=SC2046 # so that it is one line
+  echo usage "$now" $(date +%s.%N && stat -c '%s %Y %y' "$log" && grep -sHE \
+    '^([0-9]+$|(usage_usec|nr_periods|nr_throttled|(total_)?inactive_file) )' \
+    cpu.stat memory.current memory.max memory.stat cpuacct/cpuacct.usage cpu/cpu.stat \
+    memory/memory.usage_in_bytes memory/memory.limit_in_bytes memory/memory.stat)
+)
+
 # state RUN ATTEMPT STAGE: one heartbeat.
 state() { read_state "$@" && print_beat; }
 
 # follow RUN ATTEMPT STAGE OFFSET SECONDS: the log from a byte on, and heartbeats on standard error.
 # The end of standard input ends the command.
 follow() {
-  log=$root/runs/$1/$3.log pause=$5
+  log=$root/runs/$1/$3.log pause=$5 usage_due=0 now=0
   [ -f "$log" ] || { mkdir -p "$root/runs/$1" && touch "$log"; } || log=/dev/null
   {
     dd bs=1 skip="$4" count=0 2>/dev/null
     while :; do
       read_state "$@"
       case $state in running*) size='' ;; *) size=${size:-$(wc -c <"$log")} pause=1 ;; esac
-      cat && print_beat >&2 && sleep "$pause" || exit
+      cat || exit
+      if [ -z "$size" ] && [ "${now%.*}" -ge $usage_due ]; then
+        print_usage >&2
+        read -r now _ </proc/uptime
+        usage_due=$((${now%.*} + 2))
+      fi
+      print_beat >&2 && sleep "$pause" || exit
     done
   } <"$log" &
   while read -r _; do :; done

@@ -1,4 +1,4 @@
-"""A run's folder on this machine: run.json, logs/ and output/."""
+"""A run's folder on this machine: run.json, logs/, output/ and code/."""
 
 import contextlib
 import json
@@ -16,6 +16,7 @@ from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.local_copy import has_checkpoint, local_listing, named_by
 from bootstrap.plan.names import Json
 from bootstrap.results.hints import SHARED_FOLDER
+from bootstrap.results.metrics import with_reported_metrics
 from bootstrap.results.record import Record, RunWarning, timestamp
 
 MAX_METRICS_BYTES = 2**16  # they are kept in a ConfigMap too
@@ -109,8 +110,9 @@ class RunFolder:
         try:
             stored = json.loads((self.path / "run.json").read_text(encoding="utf-8-sig"))
             record = Record.from_json(stored)
-            if not (isinstance(record.metrics, dict) and isinstance(record.settings, dict)):
-                raise ValueError("its metrics or settings are not a JSON object")
+            for name in "metrics", "settings", "source":
+                if not isinstance(getattr(record, name), dict):
+                    raise ValueError(f"its `{name}` is not a JSON object")
             _ = record.seconds
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
@@ -130,7 +132,7 @@ class RunFolder:
         """With the trainer's metrics, and with warnings for what is wrong in the output."""
         warnings = []
         try:
-            record = replace(record, metrics=self.metrics() or record.metrics)
+            record = replace(record, metrics=record.metrics | self.metrics())
         except (ValueError, OSError, RecursionError) as error:
             message = f"metrics.json is left out of the record: {error}."
             remedy = "Write one JSON object of at most 64 KiB."
@@ -141,7 +143,7 @@ class RunFolder:
             if not has_checkpoint(self.output, newest):
                 message = f"The checkpoint {newest} is not in the chief's pod, and no PS gave it."
                 warnings.append(RunWarning(message=message, remedy=SHARED_FOLDER))
-        return record.with_warnings(warnings)
+        return with_reported_metrics(record.with_warnings(warnings), self.path)
 
     def metrics(self) -> Json:
         """The trainer's metrics.json, if it wrote one. Raises ValueError for a bad one."""

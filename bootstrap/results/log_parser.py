@@ -1,19 +1,20 @@
 """Turns the bytes of the tasks' logs into events: each line once, and the progress in them."""
 
-import re
 import threading
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from bootstrap.events import Listener, Output, Progress, printable
+from bootstrap.events import Activity, Listener, Output, Progress, printable
+from bootstrap.hosts.protocol import Usage
+from bootstrap.plan.names import role_of
+from bootstrap.results.activity import Meter, StepRate
+from bootstrap.results.readings import LineReader, Reading
 
 MAX_LINE_BYTES = 2**16
-RATE_SECONDS = 5
+LINES_READ = 100  # of those that come at once: the latest are enough for the progress
 BAR_SECONDS = 2
-STEP = re.compile(r"global step: (\d{1,18})")
-LOSS = re.compile(r"\bloss\W{1,3}?(-?\d+(?:\.\d+)?(?:e[-+]?\d{1,2})?)", re.IGNORECASE)
 WAITING = "waiting for response from worker"
 
 
@@ -33,7 +34,10 @@ class LogParser:
     def __init__(self, on_event: Listener) -> None:
         self.on_event, self._lock = on_event, threading.Lock()
         self._logs: dict[Hashable, Position] = {}
-        self._steps: deque[tuple[float, int]] = deque()
+        self._readers: dict[str, LineReader] = defaultdict(LineReader)
+        self._meters: dict[str, Meter] = defaultdict(Meter)
+        self._steps: dict[str, int] = {}
+        self._rate = StepRate()
         self.total_steps: int | None = None
         self.waiting: set[str] = set()
         """Tasks that have said that they wait for a peer."""
@@ -61,8 +65,18 @@ class LogParser:
 
     def start_afresh(self) -> None:
         with self._lock:
-            self._steps.clear()
-            self.waiting.clear()
+            for each in self._readers, self._meters, self._steps, self.waiting:
+                each.clear()
+            self._rate = StepRate()
+
+    def activity(self, task: str, usage: Usage | None) -> Activity:
+        with self._lock:
+            if usage:
+                self._meters[task].note_usage(usage, time.monotonic())
+            return self._meters[task].activity(time.monotonic())
+
+    def has_steps(self, task: str) -> bool:
+        return task in self._steps
 
     def _flush(self, task: str, log: Position) -> None:
         if log.pending:
@@ -84,27 +98,28 @@ class LogParser:
             self._tell(task, bar)
 
     def _tell(self, task: str, text: str) -> None:
-        self.on_event(Output(task, tuple(text.split("\n"))))
+        lines = tuple(text.split("\n"))
+        self.on_event(Output(task, lines))
         if WAITING in text:
             self.waiting.add(task)
-        if (at := text.rfind("global step: ")) >= 0:
-            line = text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0]
-            if point := parse_progress(line):
-                self._progress(*point)
+        reader, meter = self._readers[task], self._meters[task]
+        now, latest = time.monotonic(), None
+        meter.note_output(now)
+        for reading in filter(None, map(reader.read, lines[-LINES_READ:])):
+            meter.note_reading(reading, now)
+            if reading.step is not None and not reading.is_evaluation:
+                latest = reading
+        if latest and latest.step is not None and role_of(task) != "evaluator":
+            self._progress(task, latest.step, latest, now)
 
-    def _progress(self, step: int, loss: float | None) -> None:
-        now, steps = time.monotonic(), self._steps
-        step = max(step, steps[-1][1]) if steps else step  # workers report out of turn
-        if not steps or now - steps[-1][0] > 0.1:
-            steps.append((now, step))
-        while len(steps) > 2 and now - steps[0][0] > RATE_SECONDS:
-            steps.popleft()
-        span = now - steps[0][0]
-        self.on_event(
-            Progress(
-                step, self.total_steps, loss, (step - steps[0][1]) / span if span > 0.3 else None
-            )
-        )
+    def _progress(self, task: str, step: int, reading: Reading, now: float) -> None:
+        if step < self._steps.get(task, 0):
+            self._steps.clear()  # a second `fit` counts from zero
+        self._steps[task] = step
+        step = max(self._steps.values())  # workers report out of turn
+        self._rate.add(step, now)
+        total, loss = reading.total or self.total_steps, reading.values.get("loss")
+        self.on_event(Progress(step, total, loss, self._rate.per_second(now)))
 
 
 def as_shown(text: str) -> str:
@@ -112,8 +127,3 @@ def as_shown(text: str) -> str:
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return printable(text)
-
-
-def parse_progress(line: str) -> tuple[int, float | None] | None:
-    step, loss = STEP.search(line), LOSS.search(line)
-    return (int(step[1]), float(loss[1]) if loss else None) if step else None

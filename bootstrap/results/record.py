@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict
 
+from bootstrap.events import Activity
 from bootstrap.plan.names import Json
 
 FORMAT = 1
@@ -20,6 +21,16 @@ class RunWarning(TypedDict):
     remedy: str
 
 
+class Source(TypedDict, total=False):
+    """What a run was made of. It is empty for a run of the first release."""
+
+    digest: str | None
+    git_commit: str | None
+    is_dirty: bool | None
+    data_digest: str | None
+    images: dict[str, str]
+
+
 @dataclass(frozen=True)
 class TaskRecord:
     """Where a task ran, and how it ended."""
@@ -30,6 +41,9 @@ class TaskRecord:
     exit_code: int | None = None
     """None for a task that still runs, or that we stopped."""
     state: str = "idle"
+    node: str = ""
+    activity: Activity | None = None
+    """Only `status` measures it, for a task that runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +76,9 @@ class Record:
     """The newest output has reached that supervisor's pod."""
     cluster_deleted: bool = False
     settings: Json = field(default_factory=dict)
+    source: Source = field(default_factory=Source)
+    sweep_point: str | None = None
+    """The same for runs of the same point, so that a sweep finds what it has done."""
 
     @property
     def is_live(self) -> bool:
@@ -87,6 +104,10 @@ class Record:
         new = [warning for warning in warnings if warning not in self.warnings]
         return replace(self, warnings=[*self.warnings, *new])
 
+    def number(self, metric: str) -> float | None:
+        value = self.metrics.get(metric)
+        return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
     def to_json(self) -> Json:
         return asdict(self)
 
@@ -94,8 +115,16 @@ class Record:
     def from_json(cls, stored: Json) -> "Record":
         if stored["format"] != FORMAT:
             raise ValueError(f"it has format {stored['format']}, which needs a newer bootstrap")
-        tasks = [TaskRecord(**known(TaskRecord, task)) for task in stored["tasks"]]
+        tasks = [task_from_json(task) for task in stored["tasks"]]
         return cls(**known(cls, {**stored, "tasks": tasks}))
+
+
+def task_from_json(stored: Json) -> TaskRecord:
+    task = TaskRecord(**known(TaskRecord, stored))
+    if measured := stored.get("activity"):
+        marks = tuple(measured["marks"])
+        return replace(task, activity=Activity(**known(Activity, measured | {"marks": marks})))
+    return task
 
 
 def known(kind: Any, stored: Json) -> Json:

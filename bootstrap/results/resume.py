@@ -43,32 +43,40 @@ def recalled(record: Record) -> Settings:
 
 
 def resumed(settings: Settings, on_event: Listener) -> tuple[Settings, Record]:
-    """The earlier run's settings, under the ones that were given now."""
     earlier = find_run(settings.runs_dir, settings.resume or "last")
+    merged = checked(replace(inherited(settings, earlier), resume=None))
+    if names := lacking_variables(earlier, merged):
+        on_event(Notice(f"Values of --env are never recorded. Give {names} again if it is needed."))
+    return replace(merged, resume=earlier.id), earlier
+
+
+def inherited(settings: Settings, earlier: Record) -> Settings:
+    """The earlier run's settings, under the ones that were given now."""
     old = recalled(earlier)
 
     def is_given(name: str) -> bool:
         is_outranked = name in settings.ambient and OPTIONS[name].group != WHERE
         return getattr(settings, name) != getattr(DEFAULTS, name) and not is_outranked
 
-    inherited = {
+    taken = {
         name: getattr(old, name)
         for name, option in OPTIONS.items()
         if name in earlier.settings and option.group != RUN and not is_given(name)
     }
     for group in ALTERNATIVES:
         if any(map(is_given, group)):
-            inherited = {name: each for name, each in inherited.items() if name not in group}
+            taken = {name: each for name, each in taken.items() if name not in group}
     if any(map(is_given, CLUSTER)):
-        inherited.pop("local", None)
-    merged = replace(settings, **inherited, resume=None)
+        taken.pop("local", None)
+    merged = replace(settings, **taken)
     # The bundled trainer takes the last of a repeated flag. Another's arguments we cannot merge.
     args = [*old.args, *settings.args] if merged.uses_bundled_trainer else settings.args or old.args
-    merged = checked(replace(merged, args=args))
-    if lacking := set(earlier.settings.get("env_names", ())) - task_environment(merged).keys():
-        names = ", ".join(sorted(lacking))
-        on_event(Notice(f"Values of --env are never recorded. Give {names} again if it is needed."))
-    return replace(merged, resume=earlier.id), earlier
+    return replace(merged, args=args)
+
+
+def lacking_variables(earlier: Record, settings: Settings) -> str:
+    lacking = set(earlier.settings.get("env_names", ())) - task_environment(settings).keys()
+    return ", ".join(sorted(lacking))
 
 
 def inherit_output(earlier: Record, folder: RunFolder) -> None:

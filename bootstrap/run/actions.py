@@ -69,8 +69,11 @@ class Actions:
             warnings.append(RunWarning(message=message, remedy="Check if they have been edited."))
         pods = self.hosts.provision(payload, status.attempt > 0, status.silent_pods, cancel)
         supervisor = None if status.attempt else self._install_supervisor(pods, cancel)
+        images = self.hosts.images(pods)
+        expected = status.record.source.get("images") or self.lease.spec.earlier_images
+        warnings += changed_images(expected, images)
         found = (tuple(warnings), tuple(pods), payload.digest)
-        return Report(action, None, *found, supervisor=supervisor)
+        return Report(action, None, *found, supervisor=supervisor, images=images)
 
     def _install_supervisor(self, pods: list[TaskPod], cancel: Cancellation) -> TaskPod | None:
         """After the tasks' pods, which have the first claim on a quota."""
@@ -190,6 +193,17 @@ class Actions:
 
 def unsupervised(why: BootstrapError) -> Notice:
     return Notice(f"Nothing will repair this run while nobody is attached. {why}")
+
+
+def changed_images(before: Mapping[str, str], now: Mapping[str, str]) -> list[RunWarning]:
+    return [
+        RunWarning(
+            message=f"The name {name} now stands for another image than before.",
+            remedy=f"The earlier one has the digest {before[name]}.",
+        )
+        for name, digest in now.items()
+        if before.get(name, digest) != digest
+    ]
 
 
 def launch_of(launcher: Launcher, stage: str, task: str) -> Launch:

@@ -1,14 +1,16 @@
 """Tells the user, and run.json, about each change of the status once it is stored."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Literal
 
 from bootstrap.events import Listener, Notice, Phase, TaskRow, Tasks
 from bootstrap.hosts.protocol import TASK
 from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.specs import RunSpec
+from bootstrap.results.activity import with_stragglers
 from bootstrap.results.folder import RunFolder
-from bootstrap.run.observation import Observation
+from bootstrap.run.observation import Observation, TaskStatus
 from bootstrap.run.state import RunStatus
 from bootstrap.run.waits import explain_wait
 
@@ -44,7 +46,9 @@ class Announcer:
             # A watcher may see a restart only once it is under way.
             self._on_event(Notice(f"{record.restart_causes[-1]['cause']}. The run restarts."))
         if status.attempt != last.attempt:
-            self._show_rows(tuple(TaskRow(p.task, p.name, p.ip, "ready") for p in status.pods))
+            self._show_rows(
+                tuple(TaskRow(p.task, p.name, p.ip, "ready", p.node) for p in status.pods)
+            )
         if record.is_live:  # later ones are for the closing lines
             for warning in record.warnings[len(last.record.warnings) :]:
                 self._on_event(Notice(f"{warning['message']} {warning['remedy']}"))
@@ -60,7 +64,7 @@ class Announcer:
     def show(self, status: RunStatus, observation: Observation) -> None:
         tasks = observation.tasks
         if tasks and status.stage == TASK and not status.saved_in:  # then its pods may be freed
-            self._show_rows(tuple(TaskRow(t.task, t.pod.name, t.pod.ip, t.state) for t in tasks))
+            self._show_rows(task_rows(tasks))
         is_going_on = status.phase == "running" and not status.stop_requested
         if tasks and is_going_on and observation.is_complete:
             wait = explain_wait(self._spec.job, tasks)
@@ -81,3 +85,12 @@ class Announcer:
         if rows != self._rows:
             self._rows = rows
             self._on_event(Tasks(rows))
+
+
+def task_rows(tasks: Sequence[TaskStatus]) -> tuple[TaskRow, ...]:
+    running = {t.task: t.activity for t in tasks if t.activity and t.state == "running"}
+    activities = with_stragglers(running)
+    return tuple(
+        TaskRow(t.task, t.pod.name, t.pod.ip, t.state, t.pod.node, activities.get(t.task))
+        for t in tasks
+    )

@@ -29,7 +29,7 @@ KEYS: dict[type, dict[str, str]] = {
         omit_lone_config="is_tfjob",
     ),
     ReplicaSpec: keys("replicas port template_hash"),
-    RunSpec: keys("manifests has_variables is_resumed is_fresh no_run clean_up"),
+    RunSpec: keys("manifests has_variables is_resumed is_fresh no_run clean_up earlier_images"),
     SupervisorSpec: keys("template account is_required image_role idle_timeout"),
     TaskPod: keys("task ip port uid node restarts", pod="name"),
     Outcome: keys("state message remedy culprit is_cluster_error"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bootstrap.events import Activity
 from bootstrap.hosts.protocol import Failure, ProcessStatus, TaskPod
 from bootstrap.kube.errors import Unreachable
 from bootstrap.results.record import TaskRecord
@@ -23,6 +24,8 @@ class TaskStatus:
     """Seconds since it printed something."""
     was_cut_off: bool = False
     """Its error is a broken connection, from a time when a node may have been away unseen."""
+    activity: Activity | None = None
+    """Only for showing. No decision depends on it."""
 
     @property
     def task(self) -> str:
@@ -82,7 +85,8 @@ class TaskStatus:
         return "lost" if self.fault else "running"
 
     def to_record(self) -> TaskRecord:
-        return TaskRecord(self.task, self.pod.name, self.pod.ip, self.exit_code, self.state)
+        pod = self.pod
+        return TaskRecord(pod.task, pod.name, pod.ip, self.exit_code, self.state, pod.node)
 
 
 @dataclass(frozen=True)

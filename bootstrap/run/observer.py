@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from bootstrap import timeouts
+from bootstrap.events import Activity
 from bootstrap.hosts.protocol import Failure, Hosts, ProcessStatus, TaskPod
 from bootstrap.plan.specs import Job
 from bootstrap.run.observation import Observation, TaskStatus
@@ -21,6 +22,7 @@ class Stream:
     printed_at: float = 0
     has_lost_peer: bool = False
     """The process has failed, and its last lines tell of a broken connection."""
+    activity: Activity | None = None
 
 
 class Streams(Protocol):
@@ -106,7 +108,10 @@ class Observer:
             stream = self._streams.get(pod.task)
             process, reported_at = stream.report or (None, now)
             quiet_for = until - max(since, stream.printed_at)
-            tasks.append(TaskStatus(pod, process, failure, now - reported_at, quiet_for))
+            age = now - reported_at
+            tasks.append(
+                TaskStatus(pod, process, failure, age, quiet_for, activity=stream.activity)
+            )
         return tasks
 
     def _with_unseen_fault(self, task: TaskStatus, online_for: float) -> TaskStatus:

@@ -93,13 +93,17 @@ def provisioning(status: RunStatus, turn: Turn) -> RunStatus:
         uids = {pod.uid for pod in pods}
         past = (*status.past_pods, *(pod for pod in status.pods if pod.uid not in uids))
         status = replace(status, past_pods=past[-MAX_PAST_PODS:])
+    tasks = [TaskRecord(pod.task, pod.name, pod.ip, node=pod.node) for pod in pods]
+    source = status.record.source
+    if turn.report.images and not source.get("images"):
+        source = source | {"images": turn.report.images}
     status = replace(
         status,
         attempt=status.attempt + 1,
         pods=pods,
         silent_pods=(),
         payload_digest=turn.report.payload_digest,
-        record=replace(status.record, tasks=[TaskRecord(p.task, p.name, p.ip) for p in pods]),
+        record=replace(status.record, tasks=tasks, source=source),
     )
     if turn.spec.no_run:
         record = replace(status.record, state="idle")

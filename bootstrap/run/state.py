@@ -8,7 +8,7 @@ The supervisor in the cluster goes from `collecting` through `[releasing]` to `s
 machine takes the run from there, back to `collecting`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bootstrap.errors import BootstrapError
@@ -138,3 +138,4 @@ class Report:
     supervisor: TaskPod | None = None
     """The pod that was started, after `provision`. The one that has the copy, after `collect`."""
     is_too_large: bool = False
+    images: dict[str, str] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from bootstrap.run.observer import Stream
 from bootstrap.run.peer_probe import PeerProbe
 
 PAST_THE_END = 2**40  # an offset that gives only the reports
+ACTIVITY_SECONDS = 1
 LOST_PEER = r"UNAVAILABLE|UnavailableError|Connection reset by peer|lost a parameter server"
 LAST_WORDS = 8000  # characters, enough for a traceback
 
@@ -73,7 +74,7 @@ class PodStreams:
         self, pod: TaskPod, attempt: int, stage: str, stream: Stream, closed: threading.Event
     ) -> None:
         log, source = self._open_log(pod, stage), (pod.task, pod.uid, stage)
-        offset = log.length if log else 0
+        offset, measured_at = log.length if log else 0, 0.0
         if self._shown is not None and pod.task not in self._shown:
             offset = PAST_THE_END
         while not closed.is_set():
@@ -95,6 +96,9 @@ class PodStreams:
                     else:
                         self._parser.flush(pod.task, source)
                     stream.heard_at = time.monotonic()
+                    if stream.heard_at - measured_at >= ACTIVITY_SECONDS:
+                        measured_at = stream.heard_at
+                        stream.activity = self._parser.activity(pod.task, item.usage)
                     is_news = not stream.report or stream.report[0].state != item.state
                     if is_news and item.exit_code and self._folder:
                         words = self._folder.tail(pod.task, stage)[-LAST_WORDS:]

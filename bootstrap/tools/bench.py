@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bootstrap.errors import BootstrapError, InputError
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.plan.settings import Settings, flag_of
+from bootstrap.plan.settings import FOR_ONE_RUN, Settings, flag_of
 from bootstrap.plan.settings.sources import checked
 from bootstrap.results.record import Record
 from bootstrap.verbs.up import up
@@ -31,7 +31,7 @@ def bench(
     sizes = sorted(set(workers))
     if not sizes or sizes[0] < 1:
         raise InputError("--workers needs sizes of 1 or more.", "Give a list such as 1,2,4.")
-    for name in "detach", "no_run", "resume":
+    for name in FOR_ONE_RUN:
         if getattr(settings, name):
             raise InputError(f"A benchmark cannot use {flag_of(name)}.", "Remove it.")
     prefix = (settings.label or "bench")[:55]

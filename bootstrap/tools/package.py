@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bootstrap.errors import InputError
-from bootstrap.events import Listener, Phase, ignore
+from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.plan.manifests import to_yaml
+from bootstrap.plan.names import Json
 from bootstrap.plan.settings import Settings, values
 from bootstrap.results.folder import find_run
 from bootstrap.results.record import Record
 from bootstrap.tools import serving
 from bootstrap.tools.builders import build, build_in_minikube, find_builder
+from bootstrap.tools.signature import Signature, can_read_signatures, read_signature, request_for
 
 TAG = r"([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*:\w[\w.-]{0,127}"
 
@@ -29,6 +31,9 @@ class Package:
     builder: str | None = None
     """None if only the context was written."""
     context: str | None = None
+    signature: Signature | None = None
+    request: Json | None = None
+    """The body of a predict request that fits the signature."""
 
 
 def package(
@@ -57,9 +62,15 @@ def package(
         "Dockerfile": serving.dockerfile(base, name, labels),
         "serving.yaml": to_yaml(serving.serving_manifests(name, tag)),
     }
+    signature = read_signature(model) if can_read_signatures() else None
+    request = request_for(signature) if signature else None
+    if not can_read_signatures():
+        on_event(Notice('To see the signature, run in the checkout: pip install ".[plots]"'))
+    elif not signature:
+        on_event(Notice(f"{model} has no signature for serving, so no request will fit it."))
     if out:
         write_context(Path(out), model, texts)
-        return Package(tag, record.id, name, labels, context=str(out))
+        return Package(tag, record.id, name, labels, None, str(out), signature, request)
     builder = find_builder(builder)
     with tempfile.TemporaryDirectory() as context:
         write_context(Path(context), model, texts)
@@ -68,7 +79,7 @@ def package(
             build_in_minikube(tag, context, on_event)
         else:
             build(builder, tag, context, on_event)
-    return Package(tag, record.id, name, labels, builder)
+    return Package(tag, record.id, name, labels, builder, None, signature, request)
 
 
 def find_model(record: Record) -> Path:

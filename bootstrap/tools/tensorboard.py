@@ -27,6 +27,7 @@ from bootstrap.tools.apps import (
     serve,
     service_type,
 )
+from bootstrap.tools.run_links import labelled_runs
 from bootstrap.verbs.remote import WHERE_OPTIONS, visit
 
 BOARD_OPTIONS = [*APP_OPTIONS, "train_dir", "file"]
@@ -79,8 +80,16 @@ def on_run_folders(runs_dir: str, on_event: Listener, port: int) -> Iterator[Sit
     with listen(port) as listener:
         port = listener.server_address[1]
     on_event(Phase("Starting TensorBoard", f"on {runs_dir}"))
-    # It would read a comma or a leading dash in a relative path as more than a name.
-    options = [f"--logdir={Path(runs_dir).absolute()}", f"--host={LOOPBACK}", f"--port={port}"]
+    with (
+        labelled_runs(Path(runs_dir).absolute(), on_event) as folder,
+        serving(folder, port) as site,
+    ):
+        yield site
+
+
+@contextlib.contextmanager
+def serving(folder: Path, port: int) -> Iterator[Site]:
+    options = [f"--logdir={folder}", f"--host={LOOPBACK}", f"--port={port}"]
     argv = [sys.executable, "-I", "-S", str(WATCHDOG), sys.executable, "-m", "tensorboard.main"]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,

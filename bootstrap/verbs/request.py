@@ -3,23 +3,42 @@
 import contextlib
 import importlib.util
 import shutil
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice
 from bootstrap.plan.manifests import layout_of, manifests
-from bootstrap.plan.payload.files import Payload
-from bootstrap.plan.payload.inputs import gather_payload
+from bootstrap.plan.payload.files import File, Payload
+from bootstrap.plan.payload.inputs import Files, gather_payload
 from bootstrap.plan.planning import make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import task_environment
 from bootstrap.plan.specs import RunSpec
 from bootstrap.plan.supervisor import plan_supervisor
+from bootstrap.results.again import Repetition, repetition
 from bootstrap.results.folder import RunFolder
-from bootstrap.results.record import Record, new_id, now
+from bootstrap.results.kept_code import is_too_large, keep_code
+from bootstrap.results.record import Record, Source, new_id, now
 from bootstrap.results.resume import inherit_output, recorded, resumed
+from bootstrap.results.source import changes, code_files, describe
 from bootstrap.run.state import RunStatus, StoredRun
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A run's files, and what its record says of them. The points of a sweep share one."""
+
+    payload: Payload
+    source: Source
+    code: dict[str, File]
+    """What the run folder keeps."""
+    origins: dict[str, str]
+    """Where the user has each of those."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +47,68 @@ class Request:
 
     settings: Settings
     run: StoredRun
-    payload: Payload
+    inputs: Inputs
     variables: dict[str, str]
-    folder: RunFolder
     earlier: Record | None
     """The run that it resumes."""
 
+    @cached_property
+    def folder(self) -> RunFolder:
+        return RunFolder.of(self.settings.runs_dir, self.run.status.record.id)
 
-def make_request(settings: Settings, on_event: Listener) -> Request:
-    earlier = None
-    if settings.resume:
-        settings, earlier = resumed(settings, on_event)
+    def with_record(self, **changes: Any) -> "Request":
+        status = replace(self.run.status, record=replace(self.run.status.record, **changes))
+        return replace(self, run=replace(self.run, status=status))
+
+    def renewed(self) -> "Request":
+        """For a run that begins later than it was planned."""
+        return self.with_record(id=new_id(), started=now())
+
+
+def make_request(settings: Settings, scratch: Path, on_event: Listener) -> Request:
+    """`scratch` must last until the run has ended."""
+    if settings.again:
+        return request_again(repetition(settings, Path(tempfile.mkdtemp(dir=scratch))), on_event)
+    if not settings.resume:
+        return plan_request(settings, on_event)
+    settings, earlier = resumed(settings, on_event)
+    request = plan_request(settings, on_event)
+    for part in changes(earlier.source, request.inputs.source):
+        on_event(Notice(f"The {part} has changed since the run {earlier.id}. The new is used."))
+    spec = replace(request.run.spec, is_resumed=True, earlier_images=images_of(earlier))
+    return replace(request, run=replace(request.run, spec=spec), earlier=earlier)
+
+
+def request_again(again: Repetition, on_event: Listener) -> Request:
+    inputs, before = gather_inputs(again.restored, on_event, again.code), again.earlier.source
+    if before.get("digest") == inputs.source["digest"]:
+        commit = Source(git_commit=before.get("git_commit"), is_dirty=before.get("is_dirty"))
+        inputs = replace(inputs, source=inputs.source | commit)
+    inputs = replace(inputs, origins=inputs.origins | again.origins)
+    warnings = again.warnings(inputs.source)
+    for warning in warnings:
+        on_event(Notice(f"{warning['message']} {warning['remedy']}"))
+    request = plan_request(again.restored, on_event, inputs)
+    spec = replace(request.run.spec, earlier_images=images_of(again.earlier))
+    request = replace(request, run=replace(request.run, spec=spec))
+    return request.with_record(settings=recorded(again.settings), warnings=warnings)
+
+
+def images_of(record: Record) -> dict[str, str]:
+    return record.source.get("images") or {}
+
+
+def gather_inputs(settings: Settings, on_event: Listener, code: Files | None = None) -> Inputs:
+    payload = gather_payload(settings, on_event, code)
+    files = code_files(settings, payload)
+    if is_too_large(files):
+        text = "The code is over 50 MiB or 10,000 files, so the run folder keeps only its digest."
+        on_event(Notice(text))
+    origins = {name: str(file.path.absolute()) for name, file in files.items()}
+    return Inputs(payload, describe(settings, payload), files, origins)
+
+
+def plan_request(settings: Settings, on_event: Listener, inputs: Inputs | None = None) -> Request:
     plan = make_plan(settings, on_event)
     job = make_job(plan, on_event)
     variables = task_environment(settings)
@@ -49,7 +119,7 @@ def make_request(settings: Settings, on_event: Listener) -> Request:
             "--local needs TensorFlow on this machine.",
             'In the checkout, run: pip install ".[tensorflow]"',
         )
-    payload = gather_payload(settings, on_event)
+    inputs = inputs or gather_inputs(settings, on_event)
     record = Record(
         id=new_id(),
         state="starting",
@@ -57,21 +127,20 @@ def make_request(settings: Settings, on_event: Listener) -> Request:
         label=settings.label,
         started=now(),
         settings=recorded(settings),
+        source=inputs.source,
     )
     clean_up = plan.draft.clean_up if settings.rm is None else settings.rm
     spec = RunSpec(
         job=job,
         layout=layout_of(plan.cluster),
         manifests=manifests(plan.cluster),
-        is_resumed=earlier is not None,
         is_fresh=plan.is_fresh,
         no_run=settings.no_run,
         clean_up=clean_up and not settings.local,
         supervisor=plan_supervisor(plan),
     )
-    run = StoredRun(spec, RunStatus(record=record, payload_digest=payload.digest))
-    folder = RunFolder.of(settings.runs_dir, record.id)
-    return Request(plan.settings, run, payload, variables, folder, earlier)
+    run = StoredRun(spec, RunStatus(record=record, payload_digest=inputs.payload.digest))
+    return Request(plan.settings, run, inputs, variables, earlier=None)
 
 
 @contextlib.contextmanager
@@ -83,6 +152,7 @@ def new_folder(request: Request, record: Record) -> Iterator[None]:
                 request.folder.lock()
             if not request.settings.no_run:
                 request.folder.save(record)
+                keep_code(request.inputs.code, request.inputs.origins, request.folder.path)
         except OSError as error:
             raise InputError(
                 f"Cannot write to {request.settings.runs_dir}: {error.strerror}.",

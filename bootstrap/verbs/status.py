@@ -16,6 +16,7 @@ from bootstrap.run.lease import LeaseWatch
 from bootstrap.run.reconcile import reconcile
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import Conflict
+from bootstrap.verbs.measuring import with_activity
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
@@ -32,12 +33,14 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
     remote = visit(settings, on_event)
     run = remote.store.read()
     if run and run.status.record.state != "idle":
-        record, folder = live_status(remote, run, may_store=True), remote.folder(run)
+        record, folder = live_status(remote, run, is_shown=True), remote.folder(run)
         record = record.with_warnings(absent_supervisor(remote, run))
         is_here = folder.collected_record() if record.collected else folder.path.is_dir()
         return folder.own(record) if is_here else record
     tasks = [
-        TaskRecord(pod.task, pod.name, pod.ip, state="idle" if pod.is_running else "pending")
+        TaskRecord(
+            pod.task, pod.name, pod.ip, None, "idle" if pod.is_running else "pending", pod.node
+        )
         for pod in remote.pods()
     ]
     if not tasks and (others := remote.other_names()):
@@ -75,7 +78,8 @@ def last_local_run(settings: Settings) -> Record | None:
     return next((record for record in reversed(records) if record.namespace is None), None)
 
 
-def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Record:
+def live_status(remote: Remote, run: StoredRun, is_shown: bool = False) -> Record:
+    """What `is_shown` to a user has the tasks' activity, and is stored if it is an outcome."""
     current = run.status
     if not current.record.is_live:
         return current.record
@@ -92,6 +96,8 @@ def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Reco
     ):
         observation = watcher.hear_all(current, remote.store.read)
         record = watcher.predict(current, observation)
+        if is_shown and record.state == "running":
+            record = with_activity(record, hosts, observation.tasks, current.attempt)
     if record.has_supervisor and record.state == "failed":  # it may find a reason to restart
         if is_supervised(remote, run):
             return replace(current.record, tasks=record.tasks)
@@ -100,7 +106,7 @@ def live_status(remote: Remote, run: StoredRun, may_store: bool = False) -> Reco
         return record
     ended, _ = reconcile(run.spec, run.status, observation, time.time())
     # With nobody attached, store what we report, or a pod that is lost later could change it.
-    if may_store and not is_supervised(remote, run):
+    if is_shown and not is_supervised(remote, run):
         with contextlib.suppress(Conflict, Refused):  # a viewer may not write
             remote.store.write(replace(run, status=ended, supervisor=""))
     return ended.record

@@ -3,7 +3,10 @@
 import contextlib
 import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bootstrap import timeouts
 from bootstrap.errors import BootstrapError, ClusterError
@@ -35,25 +38,31 @@ class Busy(ClusterError):
 
 def up(settings: Settings, on_event: Listener = ignore) -> Record:
     """Deploy or reuse the pods, train, and collect. A run that fails is returned, not raised."""
-    with EventQueue(on_event) as events:
+    with EventQueue(on_event) as events, TemporaryDirectory(prefix="bootstrap-") as scratch:
         # 1. Plan the run and gather its files. A mistake so far has changed nothing.
-        request = make_request(checked(settings), events)
-        if request.settings.local:
-            return up_locally(request, events)
+        request = make_request(checked(settings), Path(scratch), events)
+        # After a wait, its id, its --deadline and its files are those of the moment when it begins.
+        return submit(
+            request, events, lambda: make_request(checked(settings), Path(scratch), ignore)
+        )
 
-        deadline = time.monotonic() + timeouts.BUSY_CLUSTER
-        try:
-            while True:
-                try:
-                    return up_in_cluster(request, events)
-                except Busy:
-                    if not (request.settings.wait and await_idle(request, events, deadline)):
-                        raise
-                # Its id, its --deadline and its files are those of the moment when it begins.
-                request = make_request(checked(settings), ignore)
-        except BootstrapError as error:
-            error.remedy = with_cluster_flags(error.remedy, request.settings)
-            raise
+
+def submit(request: Request, events: Listener, renew: Callable[[], Request]) -> Record:
+    """`renew` gives the request anew, when a busy cluster has been waited for."""
+    if request.settings.local:
+        return up_locally(request, events)
+    deadline = time.monotonic() + timeouts.BUSY_CLUSTER
+    try:
+        while True:
+            try:
+                return up_in_cluster(request, events)
+            except Busy:
+                if not (request.settings.wait and await_idle(request, events, deadline)):
+                    raise
+            request = renew()
+    except BootstrapError as error:
+        error.remedy = with_cluster_flags(error.remedy, request.settings)
+        raise
 
 
 def up_in_cluster(request: Request, events: Listener) -> Record:
@@ -70,7 +79,7 @@ def up_in_cluster(request: Request, events: Listener) -> Record:
             lease = claim(remote, run, variables)
 
         # 4. Deploy, provision, prepare, train, stop and collect: see run/reconcile.py.
-        actions = Actions(lease, hosts, request.folder, events, request.payload, variables)
+        actions = Actions(lease, hosts, request.folder, events, request.inputs.payload, variables)
         parser = LogParser(events)
         with contextlib.suppress(Superseded):
             record = supervise(actions, parser, request.settings.detach)
@@ -86,7 +95,9 @@ def up_locally(request: Request, on_event: Listener) -> Record:
         lease = Lease(MemoryStore(), run, time.monotonic())
     try:
         with contextlib.closing(LocalHosts(run.spec.job, run.spec.layout, folder.output)) as hosts:
-            actions = Actions(lease, hosts, folder, on_event, request.payload, request.variables)
+            actions = Actions(
+                lease, hosts, folder, on_event, request.inputs.payload, request.variables
+            )
             return supervise(actions, LogParser(on_event))
     finally:
         folder.unlock()

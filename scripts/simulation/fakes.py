@@ -198,6 +198,9 @@ class Hosts:
             raise NotYet
         return list(map(as_task_pod, pods))
 
+    def images(self, pods: Sequence[TaskPod]) -> dict[str, str]:
+        return {}
+
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         return PAYLOAD
 

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 import signal
 import sys
@@ -63,7 +65,7 @@ def test_tensorboard_shows_the_run_folders_in_a_browser(trained, runs):
     try:
         url = board.expect("TensorBoard is at http://127.0.0.1").text.split()[-1]
         with open_page(url) as browser:
-            await_text(browser, trained[1]["id"], reload=True)
+            await_text(browser, f"sync ({trained[1]['id']})", reload=True)
             await_text(browser, "test_accuracy")
         board.process.send_signal(signal.SIGINT)
         board.finish()
@@ -72,7 +74,11 @@ def test_tensorboard_shows_the_run_folders_in_a_browser(trained, runs):
 
 
 def test_package_writes_a_context_and_spares_other_files(runs):
-    run("package", "sync", "--tag", "digits:2", "--out", "context")
+    said = run("package", "sync", "--tag", "digits:2", "--out", "context").text
+    assert "input  images: float [-1, 784]" in said and "output classes: int64 [-1]" in said
+    program = shlex.split(re.search(r"python -c .*", said)[0])[2]
+    request = json.loads(Command([sys.executable, "-c", program], Path.cwd(), {}).finish().stdout)
+    assert request == {"instances": [{"images": [0.0] * 784}]}
     assert "COPY model /models/digits/1" in Path("context/Dockerfile").read_text()
     assert Path("context/model/saved_model.pb").exists()
     assert (

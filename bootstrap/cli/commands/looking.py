@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -9,8 +10,10 @@ import click
 import bootstrap
 from bootstrap.cli.options import WHERE_NAMES, command
 from bootstrap.cli.summary import headline, next_command, score, short_path
-from bootstrap.cli.terminal import begin
+from bootstrap.cli.tables import ACTIVITY_HEADS, activity_cells
+from bootstrap.cli.terminal import Terminal, begin
 from bootstrap.events import Event, Output
+from bootstrap.results.record import TaskRecord
 
 
 @command([*WHERE_NAMES, "json"])
@@ -32,8 +35,7 @@ def status(**flags: Any) -> None:
         place = f" in the namespace {record.namespace}" if record.namespace else " here"
         terminal.say(f"There is no cluster {record.name}{place}. `bootstrap up` makes one.")
     if record.tasks:
-        rows = [(t.task, t.pod, t.ip, t.state, t.exit_code) for t in record.tasks]
-        terminal.table(("TASK", "POD", "IP", "STATE", "EXIT"), rows)
+        show_tasks(terminal, record.tasks)
     if record.error:
         terminal.say(*filter(None, record.error.values()))
     terminal.warn(record.warnings)
@@ -48,6 +50,15 @@ def status(**flags: Any) -> None:
         terminal.say(f"{next_command('attach', settings, record)} collects what there is.")
     elif record.state not in ("idle", "lost") and record.namespace:
         terminal.say(f"{next_command('attach', settings, record)} collects what the pods have.")
+
+
+def show_tasks(terminal: Terminal, tasks: Sequence[TaskRecord]) -> None:
+    heads = ["TASK", "POD", "IP", "STATE", "EXIT", "NODE"]
+    rows: list[list[object]] = [[t.task, t.pod, t.ip, t.state, t.exit_code, t.node] for t in tasks]
+    if any(task.activity for task in tasks):
+        heads += ACTIVITY_HEADS
+        rows = [[*row, *activity_cells(t.activity)] for row, t in zip(rows, tasks, strict=True)]
+    terminal.table(heads, rows, shortened=[5], dropped=[2, 1])
 
 
 @command([*WHERE_NAMES, "json"])

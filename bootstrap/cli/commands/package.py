@@ -1,6 +1,8 @@
 """`package`: its options, and what to type next."""
 
 import os
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +12,9 @@ import bootstrap
 from bootstrap.cli.options import command
 from bootstrap.cli.terminal import begin
 from bootstrap.tools.builders import BUILDERS
+from bootstrap.tools.package import Package
 from bootstrap.tools.serving import SERVING_IMAGE
+from bootstrap.tools.signature import as_python
 
 
 @command(["runs_dir", "json"])
@@ -50,4 +54,20 @@ def package(
                 f"it into minikube: {made.builder} save -o image.tar {tag}, then "
                 "minikube image load image.tar"
             )
+    terminal.say(*signature_lines(made))
     terminal.result(asdict(made))
+
+
+def signature_lines(made: Package) -> Iterator[str]:
+    if not made.signature:
+        return
+    yield f"The model's signature is {made.signature.name}:"
+    for kind, tensors in ("input ", made.signature.inputs), ("output", made.signature.outputs):
+        for each in tensors:
+            shape = "of any shape" if each.shape is None else each.shape
+            yield f"  {kind} {each.name}: {each.dtype} {shape}"
+    if made.request:
+        program = f"import json; print(json.dumps({as_python(made.request)}))"
+        yield "This request fits it. Put your own example in place of its zeros:"
+        yield f"  python -c {shlex.quote(program)} >request.json"
+        yield f"  curl -d @request.json http://localhost:8501/v1/models/{made.model_name}:predict"

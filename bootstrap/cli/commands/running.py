@@ -19,16 +19,24 @@ from bootstrap.results.record import Record
 def supervise(
     verb: Callable[[Settings, Listener], Record], settings: Settings, terminal: Terminal
 ) -> int:
-    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
-        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # `nohup` ignores it
-            signal.signal(getattr(signal, name), raise_terminated)
+    handle_termination()
     try:
         with terminal.view() as view:
             record = verb(settings, view)
     except bootstrap.Interrupted as interrupted:
         conclude(terminal, settings, interrupted.record)
-        return 143 if isinstance(interrupted.__cause__, Terminated) else 130
+        return exit_code_of(interrupted)
     return conclude(terminal, settings, record)
+
+
+def exit_code_of(interrupted: KeyboardInterrupt) -> int:
+    return 143 if isinstance(interrupted.__cause__, Terminated) else 130
+
+
+def handle_termination() -> None:
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # `nohup` ignores it
+            signal.signal(getattr(signal, name), raise_terminated)
 
 
 def raise_terminated(*_: object) -> None:

@@ -1,53 +1,149 @@
-"""`runs`: the table that compares run folders."""
+"""`runs`: the table that compares run folders, and deleting the old ones."""
 
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import bootstrap
 from bootstrap.cli.options import command
-from bootstrap.cli.terminal import begin
-from bootstrap.tools.runs import differences
+from bootstrap.cli.plain import write
+from bootstrap.cli.summary import count
+from bootstrap.cli.tables import as_csv, metric_text
+from bootstrap.cli.terminal import Terminal, begin
+from bootstrap.errors import InputError
+from bootstrap.plan.settings import Settings
+from bootstrap.results.record import Record
+from bootstrap.tools.runs import differences, find_name, metric_names, telling_metrics
+
+MOST_METRICS = 5
 
 
 @command(["runs_dir", "json"])
 @click.argument("only", nargs=-1, metavar="[RUN]...")
-@click.option("--plot", type=click.Path(), metavar="FILE", help="Draw their learning curves.")
-def runs(only: tuple[str, ...], plot: str | None, **flags: Any) -> None:
-    """List the runs, with the settings in which they differ. RUN is an id, a label or `last`.
+@click.option("--metric", multiple=True, metavar="KEY", help="Show, or draw, this metric.")
+@click.option("--sort", metavar="[-]KEY", help="A metric or column. -KEY puts the largest first.")
+@click.option("--csv", is_flag=True, help="Print the table for a spreadsheet.")
+@click.option("--plot", type=click.Path(), metavar="FILE", help="Draw their curves.")
+@click.option("--prune", is_flag=True, help="Delete these runs, after asking.")
+@click.option("--older-than", metavar="TIME", help="Prune only runs that ended this long ago.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="Prune all but the N newest.")
+@click.option("--yes", "-y", is_flag=True, help="Prune without asking.")
+def runs(
+    only: tuple[str, ...],
+    metric: tuple[str, ...],
+    sort: str | None,
+    csv: bool,
+    plot: str | None,
+    prune: bool,
+    older_than: str | None,
+    keep: int | None,
+    yes: bool,
+    **flags: Any,
+) -> int:
+    """List the runs, with their metrics and what they differ in. RUN is an id, a label or `last`.
 
     \b
-    Example:
+    Examples:
       bootstrap runs async sync --plot curves.png
+      bootstrap runs --metric test_accuracy --sort=-test_accuracy --csv
+      bootstrap runs --prune --older-than 30d
     """
     settings, terminal = begin(flags)
-    records = bootstrap.runs(settings, terminal.plain, only=only)
+    if csv and settings.json:
+        raise InputError("--csv and --json cannot be used together.", "Remove one of them.")
+    if prune and (metric or sort or csv or plot):
+        raise InputError(
+            "--prune cannot be used with --metric, --sort, --csv or --plot.",
+            "Choose the runs by name, with --older-than, or with --keep.",
+        )
+    if prune:
+        return prune_runs(settings, terminal, only, older_than, keep, yes)
+    if older_than is not None or keep is not None or yes:
+        raise InputError("--older-than, --keep and --yes need --prune.", "Add it, or remove them.")
+    records = bootstrap.runs(settings, terminal.plain, only=only, sort=sort)
     if plot:
-        bootstrap.plot_runs(records, plot)
-    pairs = list(zip(records, differences(records), strict=True))
+        bootstrap.plot_runs(records, plot, metrics=metric)
+    known = metric_names(records)
+    # A plot has checked its names, and a curve need not be among the last values.
+    chosen = [name if plot or not records else find_name(name, known) for name in metric]
+    if csv:
+        sys.stdout.write(spreadsheet(records, chosen or known))
+    elif records:
+        first = [name for name in known if sort and name.lower() == sort.lstrip("-").lower()]
+        show_table(terminal, records, list(dict.fromkeys(chosen + first)), may_add=not chosen)
+    else:
+        terminal.say(f"There are no runs in {settings.runs_dir}. `bootstrap up` makes one.")
+    if plot and csv:
+        write(sys.stderr, [f"Drew {plot}"])
+    elif plot:
+        terminal.say(f"Drew {plot}")
+    if settings.json:
+        pairs = zip(records, differences(records), strict=True)
+        listed = [each.to_json() | {"seconds": each.seconds, "differs": d} for each, d in pairs]
+        terminal.result({"runs": listed})
+    return 0
+
+
+def show_table(
+    terminal: Terminal, records: Sequence[Record], wanted: Sequence[str] = (), may_add: bool = True
+) -> None:
+    added = telling_metrics(records, MOST_METRICS) if may_add else []
+    names = list(dict.fromkeys([*wanted, *added]))
     rows = [
         (
             record.id,
             record.label,
             record.state,
-            figure(record.metrics.get("test_accuracy"), "{:.2%}"),
-            figure(record.metrics.get("steps_per_second"), "{:.1f}"),
-            figure(record.ended and record.seconds, "{:.1f} s"),
+            *(metric_text(name, record.metrics.get(name)) for name in names),
+            f"{record.seconds:.1f} s" if record.ended and record.seconds is not None else "",
             record.restarts,
             differing,
         )
-        for record, differing in pairs
+        for record, differing in zip(records, differences(records, is_brief=True), strict=True)
     ]
-    if rows:
-        heads = ("RUN", "LABEL", "STATE", "ACCURACY", "STEPS/S", "TIME", "RESTARTS", "DIFFERS IN")
-        terminal.table(heads, rows)
-    else:
-        terminal.say(f"There are no runs in {settings.runs_dir}. `bootstrap up` makes one.")
-    if plot:
-        terminal.say(f"Drew {plot}")
-    extended = [each.to_json() | {"seconds": each.seconds, "differs": text} for each, text in pairs]
-    terminal.result({"runs": extended})
+    heads = ("RUN", "LABEL", "STATE", *names, "TIME", "RESTARTS", "DIFFERS IN")
+    time = 3 + len(names)
+    unasked = list(range(time - 1, 2 + max(1, len(wanted)), -1))
+    terminal.table(heads, rows, shortened=[time + 2, 1], dropped=[time + 1, *unasked, time])
 
 
-def figure(value: object, form: str) -> str:
-    return form.format(value) if isinstance(value, int | float) else ""
+def spreadsheet(records: Sequence[Record], names: Sequence[str]) -> str:
+    rows = [
+        (
+            *(record.id, record.label, record.state),
+            *(record.metrics.get(name) for name in names),
+            *(record.seconds if record.ended else None, record.restarts, differing),
+        )
+        for record, differing in zip(records, differences(records), strict=True)
+    ]
+    return as_csv([("id", "label", "state", *names, "seconds", "restarts", "differs"), *rows])
+
+
+def prune_runs(
+    settings: Settings,
+    terminal: Terminal,
+    only: Sequence[str],
+    older_than: str | None,
+    keep: int | None,
+    yes: bool,
+) -> int:
+    chosen: list[Record] = []
+
+    def confirm(records: Sequence[Record]) -> bool:
+        show_table(terminal, records)
+        on_volume = sum("train_dir" in record.settings for record in records)
+        also = f", and {on_volume} of them on the volume too" if on_volume else ""
+        if yes or terminal.ask(f"Delete {count(len(records), 'run')} here{also}?"):
+            chosen.extend(records)
+            return True
+        terminal.say("\nNothing was deleted. Answer y, or pass --yes.")
+        return False
+
+    deleted = bootstrap.prune(
+        settings, terminal.plain, only=only, older_than=older_than, keep=keep, confirm=confirm
+    )
+    terminal.say(f"Deleted {count(len(deleted), 'run')}.")
+    terminal.result({"deleted": deleted})
+    return 0 if len(deleted) == len(chosen) else 1

@@ -60,6 +60,9 @@ class LocalHosts:
             for task, port in zip(self._tasks, ports, strict=True)
         ]
 
+    def images(self, pods: Sequence[TaskPod]) -> dict[str, str]:
+        return {}
+
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         return self._payload  # the first attempt's copy of it serves them all
 

@@ -163,6 +163,13 @@ class PodHosts:
             for task, pod in assigned.items()
         ]
 
+    def images(self, pods: Sequence[TaskPod]) -> dict[str, str]:
+        known = {pod.uid: pod for pod in map(Pod, self._watch.pods().values())}
+        # Nodes may hold different images under one name. Then the chief's counts.
+        chief_last = sorted(pods, key=lambda pod: pod.task == self._job.chief)
+        found = [known[pod.uid] for pod in chief_last if pod.uid in known]
+        return {pod.image: pod.image_digest for pod in found if pod.image_digest}
+
     def borrow_payload(self, digest: str, survivors: Sequence[TaskPod]) -> Payload | None:
         for pod in survivors:
             if is_gone(self, pod):

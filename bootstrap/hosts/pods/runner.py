@@ -4,13 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import cast, get_args
 
 from bootstrap import timeouts
 from bootstrap.errors import ClusterError
+from bootstrap.hosts.pods.usage import parse_usage
 from bootstrap.hosts.protocol import ProcessStatus, State
 from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.hosts.transfer.pod_files import MAX_ANSWER_BYTES, Stat, batches, parse_files
@@ -69,6 +70,14 @@ class Runner:
         script = """cat "$1" 2>/dev/null; printf '\\nrunner-exit 0\\n'"""
         return self._answer(["sh", "-c", script, "sh", path], None)
 
+    def delete_folder(self, path: str) -> bool:
+        """Returns whether it was there. It needs no runner in the pod."""
+        script = """
+            [ -d "$1" ] || { printf '\\nrunner-exit 0\\n'; exit; }
+            rm -rf "$1" & while kill -0 $! 2>/dev/null; do echo >&2; sleep 0.1; done
+            [ ! -e "$1" ]; printf 'found\\nrunner-exit %s\\n' $?"""
+        return self._answer(["sh", "-c", script, "sh", path], None) == "found"
+
     def ping(self) -> None:
         """The least that an exec can do. It needs no runner in the pod."""
         self._answer(["sh", "-c", "printf '\\nrunner-exit 0\\n'"], None)
@@ -103,7 +112,7 @@ class Runner:
         self, run: str, attempt: int, stage: str, offset: int, pause: float
     ) -> Generator[bytes | ProcessStatus, None, None]:
         argv = ["sh", RUNNER, "follow", run, str(attempt), stage, str(offset), f"{pause:.2f}"]
-        pending, process, log_size = b"", None, 0
+        pending, process, log_size, usage = b"", None, 0, None
         # The runner of the first release waits for a line before it begins.
         with self._open(argv, [b"\n"], self._silence / 3) as command:
             for channel, data in command.output():
@@ -112,11 +121,13 @@ class Runner:
                     yield data
                 else:
                     *lines, pending = (pending[-1000:] + data).split(b"\n")
-                    for line in (line for line in lines if line.startswith(b"beat ")):
-                        process, log_size = parse_status(line.decode(errors="replace"))
+                    for line in (each.decode(errors="replace") for each in lines):
+                        usage = parse_usage(line) or usage
+                        if line.startswith("beat "):
+                            process, log_size = parse_status(line)
                 # The two channels may overtake each other, and an exit must follow its last line.
                 if process and offset >= log_size:
-                    yield process
+                    yield replace(process, usage=usage)
                     process = None
 
     def log(self, run: str) -> Iterator[bytes]:

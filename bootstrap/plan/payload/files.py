@@ -65,6 +65,11 @@ class Payload:
     def digest(self) -> str:
         return digest_of({name: file.digest for name, file in self.files.items()})
 
+    def part(self, part: str) -> dict[str, File]:
+        """The files of `code` or `data`, by their names inside it."""
+        prefix = f"{part}/"
+        return {n.removeprefix(prefix): f for n, f in self.files.items() if n.startswith(prefix)}
+
     def is_unchanged(self) -> bool:
         """Is every file on this machine still as it was scanned?"""
         try:

@@ -24,10 +24,11 @@ TOO_MUCH = {
 Files = Iterable[tuple[str, Path]]
 
 
-def gather_payload(settings: Settings, on_event: Listener) -> Payload:
+def gather_payload(settings: Settings, on_event: Listener, code: Files | None = None) -> Payload:
+    """`code` stands in for the files that the settings name."""
     try:
-        code = scan("code", code_files(settings, on_event))
-        return Payload(code | scan("data", dataset_files(settings, on_event)))
+        scanned = scan("code", code_files(settings, on_event) if code is None else code)
+        return Payload(scanned | scan("data", dataset_files(settings, on_event)))
     except data.DataError as error:
         raise InputError(str(error), error.remedy) from None
     except OSError as error:

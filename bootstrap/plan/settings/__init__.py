@@ -148,6 +148,9 @@ class Settings:
     resume: str | None = option(
         RUN, values.path, "RUN|last", "Continue from an earlier run's output."
     )
+    again: str | None = option(
+        RUN, values.path, "RUN|last", "Repeat an earlier run, with its settings and code."
+    )
     detach: bool = switch(RUN, "Return when the tasks have started.")
     supervisor: bool | None = switch(
         RUN, "Keep a supervisor in the cluster [with --detach, if allowed].", None
@@ -186,6 +189,8 @@ class Settings:
 OPTIONS: dict[str, Option] = {
     each.name: each.metadata["option"] for each in fields(Settings) if each.metadata
 }
+FOR_ONE_RUN = ("detach", "no_run", "resume", "again")
+"""The options of `up` that a series of runs cannot use."""
 
 
 def with_cluster_flags(remedy: str, settings: Settings) -> str:

@@ -36,7 +36,7 @@ def conflicts(settings: Settings, unknown: Collection[str] = ()) -> Iterator[Inp
             yield InputError(f"{flag_of(name)} needs a cluster.", "Remove it, or remove --local.")
     if settings.supervisor is False and (need := need_of_supervisor(settings)):
         yield InputError(f"{need} needs a supervisor.", "Remove it, or remove --no-supervisor.")
-    if settings.resume:
+    if settings.resume or settings.again:
         return  # the rest may be in the earlier run's settings, and is checked with those
     if settings.workers == 0 and not (settings.chief or settings.master or settings.file):
         yield InputError(

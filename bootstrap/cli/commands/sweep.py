@@ -1,0 +1,92 @@
+"""`sweep`: its options, and the ranking at its end."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import bootstrap
+from bootstrap.cli.commands.running import exit_code_of, handle_termination
+from bootstrap.cli.options import command, trainer_arguments
+from bootstrap.cli.summary import next_command
+from bootstrap.cli.tables import metric_text
+from bootstrap.cli.terminal import Terminal, begin
+from bootstrap.events import Event, Listener, Output, Phase, Points, Tasks
+from bootstrap.plan.names import listed
+from bootstrap.plan.settings import FOR_ONE_RUN, OPTIONS
+
+if TYPE_CHECKING:
+    from bootstrap.tools.sweep import Sweep
+    from bootstrap.tools.sweep.grid import Goal
+
+
+@command([name for name in OPTIONS if name not in FOR_ONE_RUN])
+@click.option("--vary", multiple=True, metavar="FLAG=V1,V2", help="A trainer flag and its values.")
+@click.option("--best", metavar="max:KEY|min:KEY", help="The metric that ranks the runs.")
+@trainer_arguments
+def sweep(vary: tuple[str, ...], best: str | None, **flags: Any) -> int:
+    """Run the job with each combination of values, on the same pods, and rank the runs.
+
+    After Ctrl-C, the same command goes on where it stopped.
+
+    \b
+    Example:
+      bootstrap sweep --vary learning_rate=0.01,0.003 --vary hidden_units=100,200 \\
+        --best max:test_accuracy
+    """
+    from bootstrap.tools.sweep.grid import parse_goal, parse_vary
+
+    settings, terminal = begin(flags)
+    axes, goal = parse_vary(vary), parse_goal(best) if best is not None else None
+    handle_termination()
+    try:
+        with terminal.view() as view:
+            done = bootstrap.sweep(settings, brief(view), vary=axes, best=best)
+    except bootstrap.SweepInterrupted as interrupted:
+        show_ranking(terminal, interrupted.sweep, goal)
+        terminal.say("The sweep is not complete. The same command goes on from here.")
+        return exit_code_of(interrupted)
+    show_ranking(terminal, done, goal)
+    if not (settings.local or any(each.cluster_deleted for each in done.runs)):
+        down = next_command("down", settings, done.runs[-1])
+        terminal.say(f"Any pods stay until {down}.")
+    succeeded = [each for each in done.runs if each.state == "succeeded" and each.collected]
+    if not succeeded:
+        terminal.complain("No run has succeeded.", "Their logs are in their run folders.")
+    elif goal and not done.best:
+        names = listed(list(succeeded[0].metrics)) or "none"
+        remedy = (
+            f"Repeat the command with another --best, which trains nothing. They have: {names}."
+        )
+        terminal.complain(f"No run has a number for {goal.metric}.", remedy)
+    return 0 if done.best or (succeeded and not goal) else 1
+
+
+def brief(view: Listener) -> Listener:
+    """The tasks' lines stay in the run folders, and a point's phases are shown as one."""
+    title = "Checking"
+
+    def listen(event: Event) -> None:
+        nonlocal title
+        if isinstance(event, Points):
+            states = [row.state for row in event.rows]
+            if "running" in states:
+                title = f"Point {states.index('running') + 1} of {len(states)}"
+        if isinstance(event, Phase):
+            view(Phase(title, ", ".join(filter(None, [event.name.lower(), event.detail]))))
+        elif not isinstance(event, Output | Tasks):
+            view(event)
+
+    return listen
+
+
+def show_ranking(terminal: Terminal, done: "Sweep", goal: "Goal | None") -> None:
+    points = {record.id: point for record, point in zip(done.runs, done.points, strict=True)}
+    rows = []
+    for record in goal.ranked(done.runs) if goal else done.runs:
+        score = [metric_text(goal.metric, goal.score(record))] if goal else []
+        rows.append([record.id, *points[record.id].values(), record.state, *score])
+    if rows:
+        terminal.table(["RUN", *done.points[0], "STATE", *([goal.metric] if goal else [])], rows)
+    if done.best:
+        terminal.say(f"The best run is {done.best}.")
+    terminal.result({"runs": [record.to_json() for record in done.runs], "best": done.best})

@@ -1,0 +1,122 @@
+"""`up --again`: an earlier run's settings and code, and what of them cannot be had."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bootstrap.errors import InputError
+from bootstrap.plan.names import listed
+from bootstrap.plan.payload.files import files_under
+from bootstrap.plan.planning import requirements_name
+from bootstrap.plan.programs import project_name
+from bootstrap.plan.settings import JOB, OPTIONS, PODS, Settings, flag_of
+from bootstrap.plan.settings.conflicts import is_on_volume
+from bootstrap.plan.settings.sources import checked
+from bootstrap.results.folder import find_run
+from bootstrap.results.kept_code import read_index, restore_code
+from bootstrap.results.record import Record, RunWarning, Source
+from bootstrap.results.resume import DEFAULTS, inherited, lacking_variables
+from bootstrap.results.source import JOB_FILE, changes
+
+CODE_OPTIONS = ("script", "code", "command", "file", "requirements", "resume")
+NEVER_RECORDED = ("env", "env_file")
+OLD_RELEASE = "An older bootstrap made it, which kept no code."
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """An earlier run, made ready to run again."""
+
+    earlier: Record
+    settings: Settings
+    """For the new record. Its paths are the user's own."""
+    restored: Settings
+    """For planning. Its paths lead to the restored code."""
+    code: list[tuple[str, Path]] | None
+    """None if the run's folder has no code."""
+    origins: dict[str, str]
+    problems: list[RunWarning]
+
+    def warnings(self, source: Source) -> list[RunWarning]:
+        """All in which the new run may differ, but for its images: only the pods know those."""
+        earlier, found = self.earlier, list(self.problems)
+        changed = changes(earlier.source, source)
+        if not earlier.source:
+            found.append(unrestored(earlier, "Today's code and data are used", OLD_RELEASE))
+        elif "code" in changed and self.code is None:
+            remedy = "Code is kept up to 50 MiB, in the folder where the run was started."
+            if commit := earlier.source.get("git_commit"):
+                remedy += f" It was at the git commit {commit}."
+            found.append(unrestored(earlier, "Its code was not kept, and has changed", remedy))
+        if "data" in changed:
+            remedy = "A run folder keeps no data. Give the earlier data with --data."
+            found.append(unrestored(earlier, "The data has changed", remedy))
+        if self.settings.data and is_on_volume(self.settings, self.settings.data):
+            remedy = "Make sure that it has not changed."
+            found.append(unrestored(earlier, "Data on a volume has no digest", remedy))
+        if names := lacking_variables(earlier, self.settings):
+            remedy = "Values of --env are never recorded. Give them again."
+            found.append(unrestored(earlier, f"These variables are not set: {names}", remedy))
+        if first := earlier.settings.get("resume"):
+            remedy = f"To begin where it began, use --resume {first}."
+            found.append(unrestored(earlier, "It resumed another, and this starts at 0", remedy))
+        return found
+
+
+def unrestored(earlier: Record, cause: str, remedy: str) -> RunWarning:
+    message = f"This run may differ from {earlier.id}. {cause}."
+    return RunWarning(message=message, remedy=remedy)
+
+
+def repetition(settings: Settings, scratch: Path) -> Repetition:
+    earlier = find_run(settings.runs_dir, settings.again or "last")
+    settings = inherited(without_ambient(settings), earlier)
+    settings = replace(settings, again=earlier.id)
+    folder = Path(earlier.dir)
+    index = read_index(folder)
+    if not index:
+        return Repetition(earlier, settings, completed(settings), None, {}, [])
+    changed, missing = restore_code(folder, scratch)
+    problems = []
+    remedy = "The run folder has no true copy. It keeps no file that may hold a secret."
+    for how, names in ("have changed", changed), ("are missing", missing):
+        if names:
+            problems.append(unrestored(earlier, f"These files {how}: {listed(names)}", remedy))
+    origins = {name: entry["path"] for name, entry in index.items()}
+    restored = completed(replace(settings, **restored_paths(settings, scratch)))
+    code = list(files_under(scratch / "code"))
+    return Repetition(earlier, settings, restored, code, origins, problems)
+
+
+def without_ambient(settings: Settings) -> Settings:
+    """What .env says today must not change the job of last week."""
+    reset = {
+        name: getattr(DEFAULTS, name)
+        for name in settings.ambient
+        if name == "resume" or (OPTIONS[name].group in (PODS, JOB) and name not in NEVER_RECORDED)
+    }
+    settings = replace(settings, **reset)
+    for name in CODE_OPTIONS:
+        if getattr(settings, name):
+            raise InputError(
+                f"--again and {flag_of(name)} cannot be used together.", "Remove one of them."
+            )
+    return settings
+
+
+def completed(settings: Settings) -> Settings:
+    return checked(replace(settings, again=None))
+
+
+def restored_paths(settings: Settings, scratch: Path) -> dict[str, Any]:
+    code, paths = scratch / "code", {}
+    code.mkdir(exist_ok=True)
+    if settings.file:
+        paths["file"] = str(scratch / JOB_FILE)
+    if settings.code:
+        paths["code"] = str(code)
+    if settings.script:
+        paths["script"] = str(code / project_name(settings, settings.script))
+    if settings.requirements:
+        paths["requirements"] = str(code / str(requirements_name(settings)))
+    return paths

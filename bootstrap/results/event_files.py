@@ -1,0 +1,61 @@
+"""Reads the scalars in TensorBoard's event files. TensorBoard is an extra, so only here."""
+
+import importlib.util
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bootstrap.results.readings import Reading
+
+
+def event_files(output: Path) -> list[Path]:
+    """Oldest first: a name holds the time at which its file was begun. None without TensorBoard."""
+    found = [path for path in output.rglob("*tfevents*") if path.is_file()]
+    if not (found and importlib.util.find_spec("tensorboard")):
+        return []
+    return sorted(found, key=lambda path: (path.name, path))
+
+
+def summaries(path: Path, output: Path, since: float = 0) -> Iterator[Reading]:
+    """Under the names that Keras and Estimators print for the same values."""
+    from tensorboard.util.tensor_util import make_ndarray
+
+    folders = path.relative_to(output).parts[:-1]
+    prefix = "val_" if "validation" in folders else ""
+    is_evaluation = any(name.startswith(("eval", "test")) for name in folders)
+    for event in events(path):
+        for value in event.summary.value if event.wall_time >= since else ():
+            if value.HasField("simple_value"):
+                number = value.simple_value
+            elif is_scalar(value):
+                number = make_ndarray(value.tensor).item()
+            else:
+                continue
+            if not value.tag.endswith("_vs_iterations"):  # Keras repeats its values under these
+                name = value.tag.removeprefix("epoch_")
+                name = "steps_per_second" if name == "global_step/sec" else prefix + name
+                # A float32 has seven digits. The others would be invented.
+                yield Reading(event.step, {name: float(f"{number:.7g}")}, is_evaluation)
+
+
+def is_scalar(value: Any) -> bool:
+    from tensorboard.compat.proto.types_pb2 import DT_DOUBLE, DT_FLOAT
+
+    tensor, plugin = value.tensor, value.metadata.plugin_data.plugin_name
+    is_number = tensor.dtype in (DT_FLOAT, DT_DOUBLE) and not tensor.tensor_shape.dim
+    return is_number and plugin in ("", "scalars")
+
+
+def events(path: Path) -> Iterator[Any]:
+    """Up to the end, or to where the file was cut. This reader never imports TensorFlow."""
+    from google.protobuf.message import DecodeError
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
+
+    try:
+        reader = pywrap_tensorflow.PyRecordReader_New(str(path.absolute()))
+        while True:
+            reader.GetNext()
+            yield Event.FromString(reader.record())
+    except (errors.OpError, DecodeError):
+        return

@@ -1,0 +1,73 @@
+"""Describes what a run is made of, so that two runs can be told apart by their code and data."""
+
+import contextlib
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bootstrap.plan.payload.files import HASHED_UP_TO, File, Payload, digest_of
+from bootstrap.plan.payload.repository import commit_of
+from bootstrap.plan.settings import Settings
+from bootstrap.results.record import Source
+
+JOB_FILE = "tfjob.yaml"
+
+
+def code_files(settings: Settings, payload: Payload) -> dict[str, File]:
+    """By their places in a run folder. A TFJob file is code too."""
+    files = {name: file for name, file in payload.files.items() if name.startswith("code/")}
+    if settings.file:
+        files[JOB_FILE] = File.scan(Path(settings.file))
+    return files
+
+
+def describe(settings: Settings, payload: Payload) -> Source:
+    code, commit, is_dirty = code_files(settings, payload), None, None
+    if place := settings.code or settings.script or settings.file:
+        folder = Path(place) if settings.code else Path(place).parent
+        paths = [file.path.parent.resolve() / file.path.name for file in code.values()]
+        commit, is_dirty = commit_of(folder, paths)
+    return Source(
+        digest=joint_digest(code),
+        git_commit=commit,
+        is_dirty=is_dirty,
+        data_digest=joint_digest(payload.part("data")),
+        images={},
+    )
+
+
+def joint_digest(files: Mapping[str, File]) -> str | None:
+    return (
+        digest_of({name: content_digest(each) for name, each in files.items()}) if files else None
+    )
+
+
+def content_digest(file: File) -> str:
+    """It is the same for a copy of the file. A large file is read only once, until it changes."""
+    if file.size <= HASHED_UP_TO:
+        return file.digest
+    memo = user_cache_path("tf-bootstrap", appauthor=False) / "digests" / file.digest
+    with contextlib.suppress(OSError):
+        if known := memo.read_text():
+            return known
+    hasher = hashlib.sha256()
+    with file.path.open("rb") as content:
+        while chunk := content.read(2**20):
+            hasher.update(chunk)
+    digest = hasher.hexdigest()[:20]
+    with contextlib.suppress(OSError):
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        memo.write_text(digest)
+    return digest
+
+
+def changes(before: Source, now: Source) -> list[str]:
+    """Of `code` and `data`, those that are known to differ."""
+    found = []
+    if "digest" in before and before["digest"] != now["digest"]:
+        found.append("code")
+    if "data_digest" in before and before["data_digest"] != now["data_digest"]:
+        found.append("data")
+    return found

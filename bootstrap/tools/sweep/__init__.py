@@ -1,0 +1,157 @@
+"""`sweep`: a grid of trainer flags, each point an ordinary run on the same pods."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bootstrap.errors import BootstrapError, InputError
+from bootstrap.event_queue import EventQueue
+from bootstrap.events import Listener, Notice, PointRow, Points, ignore
+from bootstrap.plan.names import listed
+from bootstrap.plan.settings import FOR_ONE_RUN, Settings, flag_of
+from bootstrap.results.folder import all_runs
+from bootstrap.results.log_parser import LogParser
+from bootstrap.results.record import Record
+from bootstrap.run.supervisor import Interrupted
+from bootstrap.tools.sweep.grid import Goal, Point, make_grid, parse_goal
+from bootstrap.tools.sweep.points import check_data, plan_points
+from bootstrap.verbs.attach import wait_for_run
+from bootstrap.verbs.remote import Remote
+from bootstrap.verbs.request import Request
+from bootstrap.verbs.up import submit
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The runs so far, in the grid's order."""
+
+    runs: list[Record]
+    points: list[dict[str, str]]
+    """The values of each run."""
+    best: str | None
+    """A run's id. None with no goal, or if no run that succeeded has the metric."""
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C, after the live point was stopped. The same call goes on from there."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__()
+        self.sweep = sweep
+
+
+def sweep(
+    settings: Settings,
+    on_event: Listener = ignore,
+    *,
+    vary: Mapping[str, Sequence[object]],
+    best: str | None = None,
+) -> Sweep:
+    """Run each point that has no finished run yet. `best` is `max:METRIC` or `min:METRIC`."""
+    grid, goal = make_grid(vary), parse_goal(best) if best is not None else None
+    for name in FOR_ONE_RUN:
+        if getattr(settings, name):
+            raise InputError(f"A sweep cannot use {flag_of(name)}.", "Remove it.")
+    with EventQueue(on_event) as events, TemporaryDirectory(prefix="bootstrap-") as scratch:
+        requests = plan_points(settings, grid, Path(scratch), events)
+        board = Board(grid, goal, events)
+        try:
+            run_points(requests, board, events)
+        except KeyboardInterrupt as signal:
+            cause = signal.__cause__ if isinstance(signal, Interrupted) else signal
+            raise SweepInterrupted(board.result()) from cause
+        except BootstrapError as error:
+            if board.records:
+                error.remedy += " The points that have finished are kept for the same command."
+            raise
+        return board.result()
+
+
+class Board:
+    """Which points have a run. It sends the table at each change."""
+
+    def __init__(self, grid: list[Point], goal: Goal | None, on_event: Listener) -> None:
+        self._grid, self._goal, self._on_event = grid, goal, on_event
+        self._has_doubted = False
+        self.records: dict[int, Record] = {}
+
+    def show(self, running: int | None = None) -> None:
+        rows = [PointRow(point, "waiting") for point in self._grid]
+        for index, record in self.records.items():
+            score = self._goal.score(record) if self._goal else None
+            rows[index] = PointRow(self._grid[index], record.state, score)
+        if running is not None:
+            rows[running] = PointRow(self._grid[running], "running")
+        self._on_event(Points(tuple(rows)))
+
+    def add(self, index: int, record: Record) -> None:
+        self.records[index] = record
+        self.show()
+        for each in filter(None, [record.error, *record.warnings]):
+            self._on_event(Notice(f"{record.label}: {each['message']} {each['remedy']}"))
+        goal, is_usable = self._goal, record.state == "succeeded"
+        if goal and is_usable and goal.metric not in record.metrics and not self._has_doubted:
+            self._has_doubted = True
+            has = listed(list(record.metrics)) or "none"
+            self._on_event(Notice(f"{record.label} has no metric {goal.metric}. It has: {has}."))
+
+    def result(self) -> Sweep:
+        order, goal = sorted(self.records), self._goal
+        runs = [self.records[index] for index in order]
+        scored = (
+            [each for each in goal.ranked(runs) if goal.score(each) is not None] if goal else []
+        )
+        return Sweep(runs, [self._grid[index] for index in order], scored[0].id if scored else None)
+
+
+def run_points(requests: list[Request], board: Board, events: Listener) -> None:
+    board.records = earlier_runs(requests, events)
+    pending = [index for index in range(len(requests)) if index not in board.records]
+    if not pending:  # the sweep had ended, so the same command can only mean another try
+        pending = [index for index, each in board.records.items() if each.state == "failed"]
+    if done := len(requests) - len(pending):
+        text = f"{done} of {len(requests)} points have run before, with the same code and data."
+        events(Notice(f"{text} To run them anew, give another --label."))
+    board.show()
+    for index in pending:
+        request = in_series(requests[index], index == pending[0], index == pending[-1])
+        check_data(request.inputs)
+        board.show(running=index)
+        try:
+            record = submit(request.renewed(), events, request.renewed)
+        except Interrupted as interrupted:
+            board.records[index] = interrupted.record
+            board.show()
+            raise
+        board.add(index, record)
+        if record.state == "stopped":
+            raise BootstrapError(
+                f"Someone has stopped the run {record.id}, so the sweep ends.",
+                "Run it again to go on.",
+            )
+
+
+def in_series(request: Request, is_first: bool, is_last: bool) -> Request:
+    """--fresh is for the first point, and --rm for the last."""
+    spec = request.run.spec
+    is_fresh = spec.is_fresh and (is_first or not request.settings.fresh)
+    spec = replace(spec, is_fresh=is_fresh, clean_up=spec.clean_up and is_last)
+    return replace(request, run=replace(request.run, spec=spec))
+
+
+def earlier_runs(requests: list[Request], events: Listener) -> dict[int, Record]:
+    """The newest finished run of each point. One that still lives in the cluster is waited for."""
+    records, _ = all_runs(requests[0].settings.runs_dir)
+    newest, found = {each.sweep_point: each for each in records}, {}
+    for index, request in enumerate(requests):
+        record = newest.get(request.run.status.record.sweep_point)
+        if record and record.namespace and not (record.collected or request.settings.local):
+            remote = Remote(request.settings, events)
+            if run := remote.store.read_run(record.id):
+                record = wait_for_run(remote, run, LogParser(events), may_clean_up=False)
+        if record and (
+            record.state == "failed" or (record.state == "succeeded" and record.collected)
+        ):
+            found[index] = record
+    return found

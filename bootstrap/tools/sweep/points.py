@@ -1,0 +1,85 @@
+"""Plans every point of a sweep before the first one runs, all on the same code and data."""
+
+import contextlib
+import hmac
+import json
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, ignore
+from bootstrap.plan.payload.files import File, Payload, digest_of
+from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings.sources import checked
+from bootstrap.tools.runs import training_settings
+from bootstrap.tools.sweep.grid import Point, flags_of
+from bootstrap.verbs.request import Inputs, Request, gather_inputs, plan_request
+
+MAX_LABEL = 63
+
+
+def plan_points(
+    settings: Settings, grid: Sequence[Point], scratch: Path, on_event: Listener
+) -> list[Request]:
+    jobs = [settings_of(settings, point) for point in grid]
+    inputs = with_own_copy(gather_inputs(jobs[0], on_event), scratch)
+    requests = [plan_request(job, on_event if job is jobs[0] else ignore, inputs) for job in jobs]
+    variables = fingerprint(requests[0].variables)
+    return [each.with_record(sweep_point=key_of(each, variables)) for each in requests]
+
+
+def settings_of(settings: Settings, point: Point) -> Settings:
+    label = re.sub(
+        r"[\x00-\x1f\x7f-\x9f]", " ", "-".join([settings.label or "sweep", *point.values()])
+    )
+    return checked(
+        replace(settings, args=[*settings.args, *flags_of(point)], label=label[:MAX_LABEL])
+    )
+
+
+def with_own_copy(inputs: Inputs, scratch: Path) -> Inputs:
+    """People go on editing while a sweep runs."""
+    code = {}
+    for name, file in inputs.code.items():
+        file.copy_to(scratch / name)
+        code[name] = File.scan(scratch / name)
+    files = {name: code.get(name, file) for name, file in inputs.payload.files.items()}
+    return replace(inputs, code=code, payload=Payload(files))
+
+
+def check_data(inputs: Inputs) -> None:
+    if not Payload(inputs.payload.part("data")).is_unchanged():
+        raise InputError(
+            "The data has changed during the sweep, so more points could not be compared.",
+            "Put the earlier data back to go on. With the new data, the sweep starts again.",
+        )
+
+
+def key_of(request: Request, variables: str) -> str:
+    record = request.run.status.record
+    facts = [
+        training_settings(record),
+        record.label,
+        record.source["digest"],
+        record.source["data_digest"],
+        variables,
+    ]
+    return digest_of({"point": json.dumps(facts, sort_keys=True)})
+
+
+def fingerprint(variables: Mapping[str, str]) -> str:
+    """Tells values apart. Its key stays on this machine, so a record gives no way to guess them."""
+    if not variables:
+        return ""
+    path = user_cache_path("tf-bootstrap", appauthor=False) / "sweep.key"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+        path.write_bytes(secrets.token_bytes(32))
+    text = json.dumps(variables, sort_keys=True)
+    return hmac.new(path.read_bytes(), text.encode(), "sha256").hexdigest()
