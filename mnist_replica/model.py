@@ -43,9 +43,12 @@ class Model:
         is_right = tf.equal(tf.argmax(logits, 1, output_type=tf.int32), self.labels)
         self.right_answers = tf.reduce_sum(tf.cast(is_right, tf.int32))
 
-    def minimize_with(self, optimizer: Any) -> Any:
+    def gradients_for(self, optimizer: Any) -> Any:
         # What a PS flattened, it takes apart again, so the gradients travel together too.
-        return optimizer.minimize(self.loss, self.global_step, colocate_gradients_with_ops=True)
+        return optimizer.compute_gradients(self.loss, colocate_gradients_with_ops=True)
+
+    def minimize_with(self, optimizer: Any) -> Any:
+        return optimizer.apply_gradients(self.gradients_for(optimizer), self.global_step)
 
 
 def export(weights: Tensors, folder: str) -> None:

@@ -14,9 +14,9 @@ from mnist_replica.flags import Task
 from mnist_replica.model import Model
 from mnist_replica.server import open_session, start_server
 from mnist_replica.tf1 import tf
-from mnist_replica.updates import AsyncUpdates, SyncUpdates
+from mnist_replica.updates import AsyncUpdates, BackupUpdates, SyncUpdates
 
-Updates = Union[AsyncUpdates, SyncUpdates]
+Updates = Union[AsyncUpdates, SyncUpdates, BackupUpdates]
 PRINT_SECONDS = 1
 EVENT_STEPS = 20
 
@@ -35,7 +35,7 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
     device = choose_device(flags, task)
     with tf.device(tf.train.replica_device_setter(len(task.cluster["ps"]), worker_device=device)):
         model = Model(flags.hidden_units, flags.seed, flags.pack_variables)
-        updates = (SyncUpdates if flags.sync_replicas else AsyncUpdates)(flags, task, model)
+        updates = choose_updates(flags, task, model)
     barrier = Barrier(task)
     chief = Chief(flags, task, model) if task.is_chief else None
     splits = split(dataset)
@@ -70,6 +70,14 @@ def take_part(flags: argparse.Namespace, task: Task, dataset: Dataset, target: A
             "tensorflow": tf.VERSION,
         }
         chief.finish(session, splits, facts)
+
+
+def choose_updates(flags: argparse.Namespace, task: Task, model: Model) -> Updates:
+    if not flags.sync_replicas:
+        return AsyncUpdates(flags, task, model)
+    if flags.replicas_to_aggregate in (None, len(task.replicas)):
+        return SyncUpdates(flags, task, model)
+    return BackupUpdates(flags, task, model)
 
 
 def choose_device(flags: argparse.Namespace, task: Task) -> str:

@@ -1,4 +1,4 @@
-"""The two ways in which the workers' gradients become updates: one by one, or averaged.
+"""The ways in which the workers' gradients become updates: one by one, or averaged.
 
 Each has a `step` tensor, which trains on one batch and gives the global step after it.
 """
@@ -6,7 +6,8 @@ Each has a `step` tensor, which trains on one batch and gives the global step af
 import argparse
 import contextlib
 import threading
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, Iterable, List
 
 from mnist_replica.adam import Adam
 from mnist_replica.flags import Task
@@ -35,7 +36,56 @@ class AsyncUpdates:
 
 
 class SyncUpdates:
-    """The PS average `replicas_to_aggregate` gradients, and the chief applies that average.
+    """Each worker puts its gradient in a queue of its own on the PS, and waits for the next step.
+
+    The chief averages one from each queue, always in the same order, so a run repeats exactly.
+    """
+
+    def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
+        self._train_steps: int = flags.train_steps
+        optimizer, workers = Adam(flags.learning_rate), len(task.replicas)
+        handed_in, averages = [], []
+        for gradient, variable in model.gradients_for(optimizer):
+            with tf.device(variable.device):
+                queues = queue_for_each(workers, like=variable)
+                handed_in.append(queues[task.rank].enqueue(gradient))
+                averages.append((tf.reduce_mean([each.dequeue() for each in queues], 0), variable))
+        new_step = optimizer.apply_gradients(averages, model.global_step)
+        with tf.device(model.global_step.device):
+            queues = queue_for_each(workers, like=model.global_step)
+            self._apply_average = tf.group([each.enqueue(new_step) for each in queues])
+            with tf.control_dependencies(handed_in):
+                self.step = queues[task.rank].dequeue()
+
+    def lead(self, session: Any, first_step: int) -> None:
+        run_beside(session, repeat(self._apply_average, self._train_steps - first_step))
+
+    def begin(self, session: Any, first_step: int) -> bool:
+        return first_step < self._train_steps
+
+    def is_last(self, global_step: int) -> bool:
+        return global_step >= self._train_steps
+
+
+def queue_for_each(workers: int, like: Any) -> List[Any]:
+    dtype, name = like.dtype.base_dtype, like.op.name
+    return [tf.FIFOQueue(1, dtype, like.shape, shared_name=f"{name}-{n}") for n in range(workers)]
+
+
+def run_beside(session: Any, operations: Iterable[Any]) -> None:
+    """In a thread, because the chief is a worker too."""
+
+    def run() -> None:
+        # A lost PS fails the main thread's step too, and that thread reports it.
+        with contextlib.suppress(tf.errors.OpError, RuntimeError):
+            for operation in operations:
+                session.run(operation)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+class BackupUpdates:
+    """The classic SyncReplicasOptimizer: it averages the first `replicas_to_aggregate` gradients.
 
     A worker hands in its gradient, then waits for a token that holds the new global step. With
     more workers than gradients needed, the rest are backups: a late gradient is dropped.
@@ -43,8 +93,7 @@ class SyncUpdates:
 
     def __init__(self, flags: argparse.Namespace, task: Task, model: Model) -> None:
         self._train_steps: int = flags.train_steps
-        workers = len(task.replicas)
-        needed = flags.replicas_to_aggregate or workers
+        workers, needed = len(task.replicas), flags.replicas_to_aggregate
         self._optimizer = tf.train.SyncReplicasOptimizer(Adam(flags.learning_rate), needed, workers)
         self.step = model.minimize_with(self._optimizer)
         (self._apply_average,) = self._optimizer.get_chief_queue_runner().enqueue_ops
@@ -56,14 +105,8 @@ class SyncUpdates:
     def lead(self, session: Any, first_step: int) -> None:
         session.run(self._optimizer.chief_init_op)
         session.run(self._first_tokens)
-        threading.Thread(target=self._apply_all, args=(session, first_step), daemon=True).start()
-
-    def _apply_all(self, session: Any, first_step: int) -> None:
-        # A lost PS fails the main thread's step too, and that thread reports it.
-        with contextlib.suppress(tf.errors.OpError, RuntimeError):
-            for _ in range(first_step, self._train_steps):
-                session.run(self._apply_average)
-            session.run(self._last_tokens)  # frees a backup worker that still waits
+        steps = repeat(self._apply_average, self._train_steps - first_step)
+        run_beside(session, chain(steps, [self._last_tokens]))  # those free a waiting backup
 
     def begin(self, session: Any, first_step: int) -> bool:
         session.run(self._optimizer.local_step_init_op)

@@ -17,13 +17,13 @@ def weights_of(record):
 def test_a_sweep_picks_its_best_and_again_repeats_it_exactly_after_an_edit(warm):
     shutil.copytree(ROOT / "mnist_replica", "project/mnist_replica")
     job = ["--code", "project", "--command", "python -m mnist_replica", "--data", "sample"]
-    job += ["--preload", "--ps", 1, "--image", image("1.15")]
-    grid = ["--vary", "learning_rate=0.01,0.00001", "--vary", "hidden_units=20,50"]
+    job += ["--preload", "--ps", 1, "--workers", 3, "--image", image("1.15")]
+    grid = ["--vary", "learning_rate=0.01,0.00001", "--vary", "hidden_units=50"]
     trainer = ["--", "--sync_replicas", "--train_steps=60"]
     done = warm.run("sweep", "--json", *job, *grid, "--best", "max:test_accuracy", *trainer).json
     best = max(done["runs"], key=lambda each: each["metrics"]["test_accuracy"])
     assert done["best"] == best["id"] and "--learning_rate=0.01" in best["settings"]["args"]
-    assert len({task["pod"] for each in done["runs"] for task in each["tasks"]}) == 3
+    assert len({task["pod"] for each in done["runs"] for task in each["tasks"]}) == 4
     assert re.fullmatch(r"sha256:\w{64}", best["source"]["images"][image("1.15")])
 
     model = Path("project/mnist_replica/model.py")
