@@ -5,6 +5,7 @@
 Each name is imported when it is first used, which keeps `bootstrap --help` quick.
 """
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from bootstrap.errors import BootstrapError as BootstrapError
     from bootstrap.errors import ClusterError as ClusterError
     from bootstrap.errors import InputError as InputError
-    from bootstrap.plan.rendering import render as render
     from bootstrap.plan.settings import Settings as Settings
     from bootstrap.plan.settings.sources import load_settings as load_settings
     from bootstrap.results.record import Record as Record
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from bootstrap.tools.plots import plot_bench as plot_bench
     from bootstrap.tools.plots import plot_runs as plot_runs
     from bootstrap.tools.prune import prune as prune
+    from bootstrap.tools.rendering import render as render
     from bootstrap.tools.runs import runs as runs
     from bootstrap.tools.script import write_script as write_script
     from bootstrap.tools.sweep import Sweep as Sweep
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from bootstrap.tools.tensorboard import tensorboard as tensorboard
     from bootstrap.verbs.attach import attach as attach
     from bootstrap.verbs.down import down as down
+    from bootstrap.verbs.listing import list as list
     from bootstrap.verbs.logs import logs as logs
     from bootstrap.verbs.shell import shell as shell
     from bootstrap.verbs.status import status as status
@@ -42,9 +44,10 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": ("BootstrapError", "ClusterError", "InputError"),
-    "plan.rendering": ("render",),
+    "tools.rendering": ("render",),
     "plan.settings": ("Settings",),
     "plan.settings.sources": ("load_settings",),
+    "verbs.listing": ("list",),
     "verbs.logs": ("logs",),
     "results.record": ("Record",),
     "verbs.shell": ("shell",),
@@ -69,7 +72,7 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 _MODULES = {"events": "events", "lab": "tools.lab"}
 
 
-def __dir__() -> list[str]:
+def __dir__() -> Sequence[str]:
     return sorted([*_HOMES, *_MODULES])
 
 

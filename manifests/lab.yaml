@@ -79,6 +79,24 @@ metadata:
   namespace: bootstrap-lab
 automountServiceAccountToken: false
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lab-history
+  labels:
+    app.kubernetes.io/managed-by: bootstrap-lab
+    bootstrap/student: student-1
+  namespace: lab-student-1
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lab-defaults
+  labels:
+    app.kubernetes.io/managed-by: bootstrap-lab
+    bootstrap/student: student-1
+  namespace: lab-student-1
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

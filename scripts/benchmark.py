@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import bootstrap
-from benchmarks import commands, copies, crowd, starting, supervising, training
+from benchmarks import classroom, commands, copies, crowd, starting, supervising, training
 from harness import lab
 from harness.space import Space
 
@@ -20,6 +20,7 @@ PARTS = {
     "scaling": training.measure_scaling,
     "copies": copies.measure,
     "supervising": supervising.measure,
+    "classroom": classroom.measure,
     "crowd": crowd.measure,
 }
 

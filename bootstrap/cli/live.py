@@ -55,6 +55,7 @@ class LiveView:
         self._rows: tuple[TaskRow, ...] = ()
         self._points: tuple[PointRow, ...] = ()
         self._progress: Progress | Transfer | None = None
+        self._live = Live(self, console=console, transient=True, refresh_per_second=8)
 
     @classmethod
     @contextlib.contextmanager
@@ -66,12 +67,21 @@ class LiveView:
             return
         view = cls(console, explain)
         try:
-            with Live(view, console=console, transient=True, refresh_per_second=8):
+            with view._live:
                 yield view
             view._tick_off()
         finally:
             view._points = ()  # the ranking takes their place
             console.print(Group(*view._panels()), end="")
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For a question, which a redrawing would erase."""
+        self._live.stop()
+        try:
+            yield
+        finally:
+            self._live.start()
 
     def __call__(self, event: Event) -> None:
         match event:

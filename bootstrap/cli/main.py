@@ -19,6 +19,7 @@ COMMANDS = {
     "stop": ("running", "End the run and keep what there is. The pods stay."),
     "down": ("running", "Delete the cluster, collecting its results first."),
     "status": ("looking", "Show the run and its tasks."),
+    "list": ("looking", "List the clusters, and whose they are."),
     "logs": ("looking", "Print what the tasks have printed."),
     "shell": ("shell", "Open a shell, or run a command, in a task's pod."),
     "render": ("render", "Print the manifests that `up` would apply."),
@@ -44,10 +45,11 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, summary = COMMANDS[cmd_name]
+        function = "list_clusters" if cmd_name == "list" else cmd_name
         command: click.Command = getattr(
-            import_module(f"bootstrap.cli.commands.{module}"), cmd_name
+            import_module(f"bootstrap.cli.commands.{module}"), function
         )
-        command.short_help = summary
+        command.name, command.short_help = cmd_name, summary
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -33,7 +33,9 @@ def headline(record: Record) -> str:
     state = "was stopped" if record.state == "stopped" else state
     time = f" after {record.seconds:.1f} s" if record.seconds and record.ended else ""
     restarts = f", with {count(record.restarts, 'restart')}" if record.restarts else ""
-    return f"The run {record.id} {state}{time}{restarts}."
+    is_shared = record.collected_by not in (None, record.owner)
+    owner = f" of {record.owner}" if record.owner and is_shared else ""
+    return f"The run {record.id}{owner} {state}{time}{restarts}."
 
 
 def count(number: int, noun: str) -> str:
@@ -59,6 +61,8 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.complain(record.error["message"], record.error["remedy"])
     if record.state != "idle":
         terminal.say(headline(record), *score(record))
+    if record.error and record.state == "stopped" and not record.ended:
+        terminal.say(record.error["message"])
     if record.error and record.state == "stopped":
         terminal.say(record.error["remedy"])
     where = replace(settings, name=record.name if record.name != DEFAULT_NAME else None)
@@ -69,7 +73,8 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
     if record.dir and record.collected:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
     elif record.collected and record.state != "idle":
-        terminal.say("Its results were collected on another machine, or in another folder.")
+        by = f" by {record.collected_by}" if record.collected_by else ""
+        terminal.say(f"Its results were collected{by} on another machine, or in another folder.")
     if record.state == "running" or (record.is_live and record.has_supervisor):
         watched = ", with a supervisor in the cluster" if record.has_supervisor else ""
         terminal.say(
@@ -80,6 +85,10 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say(f"Continue it with {command('attach')}, or end it with {command('stop')}.")
     elif record.cluster_deleted:
         terminal.say("The cluster is deleted.")
+    elif not (record.collected or record.state == "idle") and (
+        record.collected_by or not record.ended
+    ):
+        pass  # the cluster has gone on without this run, so there is nothing to type
     elif record.saved and not record.collected:
         terminal.say(
             f"Its results wait in the supervisor's pod. {command('attach')} collects them."

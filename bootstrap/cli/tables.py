@@ -88,6 +88,15 @@ def metric_text(name: str, value: object) -> str:
     return f"{value:.1f}" if 100 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    for unit, length in ("d", 86400), ("h", 3600), ("m", 60):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{seconds:.0f}s"
+
+
 def activity_cells(activity: Activity | None) -> list[str]:
     if not activity:
         return [""] * len(ACTIVITY_HEADS)

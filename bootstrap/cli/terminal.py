@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from bootstrap.cli.plain import PlainView, write
@@ -23,6 +24,10 @@ class Terminal:
         self.is_json, self._explain = is_json, explain
         self._stream = sys.stderr if is_json else sys.stdout
         self.plain = PlainView(self._stream, explain)
+        self._paused: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
+        is_attended = all(each and each.isatty() for each in (sys.stdin, sys.stdout, sys.stderr))
+        self.confirm = self.ask if is_attended else None
+        """None in a script, which must never wait for an answer."""
 
     @contextlib.contextmanager
     def view(self) -> Iterator[Listener]:
@@ -33,6 +38,7 @@ class Terminal:
         from bootstrap.cli.live import LiveView
 
         with LiveView.on(self._stream, self._explain) as live:
+            self._paused = live.paused if live else contextlib.nullcontext
             yield live or self.plain
 
     def say(self, *lines: str) -> None:
@@ -53,9 +59,10 @@ class Terminal:
 
     def ask(self, question: str) -> bool:
         """Anything but yes is no, and so is the end of the input."""
-        sys.stderr.write(f"{printable(question)} [y/N] ")
-        sys.stderr.flush()
-        return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
+        with self._paused():
+            sys.stderr.write(f"{printable(question)} [y/N] ")
+            sys.stderr.flush()
+            return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def result(self, document: Any) -> None:
         if self.is_json:

@@ -28,9 +28,10 @@ GROUPS = {
     "NetworkPolicy": "apis/networking.k8s.io/v1",
     "Role": "apis/rbac.authorization.k8s.io/v1",
     "RoleBinding": "apis/rbac.authorization.k8s.io/v1",
+    "SelfSubjectReview": "apis/authentication.k8s.io/v1",
     "SelfSubjectAccessReview": "apis/authorization.k8s.io/v1",
 }
-CLUSTER_WIDE = ("Namespace", "Node", "SelfSubjectAccessReview")
+CLUSTER_WIDE = ("Namespace", "Node", "SelfSubjectReview", "SelfSubjectAccessReview")
 CONNECT_SECONDS, READ_SECONDS, WATCH_SECONDS = 5, 10, 30
 BRIEF_RETRY_TIMEOUT = 3.0
 RETRY_AFTER_SECONDS = 30  # how long a call waits in all, because the server has asked it to
@@ -53,7 +54,7 @@ class Api:
         """When the server last failed us. A pod's silence until then is not the pod's fault."""
 
     def within(self, namespace: str) -> "Api":
-        """The same connections, for another namespace."""
+        """The same connections, for another namespace. An empty name stands for all of them."""
         other = copy.copy(self)
         other.namespace = namespace
         return other
@@ -71,7 +72,9 @@ class Api:
 
     def path(self, kind: str, name: str = "") -> str:
         plural = "networkpolicies" if kind == "NetworkPolicy" else kind.lower() + "s"
-        scope = "" if kind in CLUSTER_WIDE else f"namespaces/{self.namespace}/"
+        scope = (
+            "" if kind in CLUSTER_WIDE or not self.namespace else f"namespaces/{self.namespace}/"
+        )
         return f"/{GROUPS.get(kind, 'api/v1')}/{scope}{plural}/{name}".rstrip("/")
 
     def get(self, kind: str, name: str) -> Json | None:

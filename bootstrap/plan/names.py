@@ -9,6 +9,9 @@ DEFAULT_NAME = "tensorflow"
 ROLES = ("ps", "chief", "master", "worker", "evaluator")
 TRAINING_ROLES = ("chief", "master", "worker")
 SUPERVISOR = "supervisor"
+LAB_PREFIX = "lab-"
+"""How a student's namespace begins."""
+LAB_HISTORY, LAB_DEFAULTS = "lab-history", "lab-defaults"
 CONTAINER = "tensorflow"
 PORT = 2222
 WORK_DIR = "/bootstrap"
@@ -21,6 +24,7 @@ INSTANCE = "app.kubernetes.io/instance"
 COMPONENT = "app.kubernetes.io/component"
 TASK_LABEL = "bootstrap/task"
 TEMPLATE_HASH = "bootstrap/template"
+LAB_LABELS = {MANAGED_BY: "bootstrap-lab"}
 
 
 def labels(name: str, component: str | None = None) -> dict[str, str]:

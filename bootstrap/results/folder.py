@@ -110,10 +110,6 @@ class RunFolder:
         try:
             stored = json.loads((self.path / "run.json").read_text(encoding="utf-8-sig"))
             record = Record.from_json(stored)
-            for name in "metrics", "settings", "source":
-                if not isinstance(getattr(record, name), dict):
-                    raise ValueError(f"its `{name}` is not a JSON object")
-            _ = record.seconds
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(

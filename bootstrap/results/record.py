@@ -66,10 +66,13 @@ class Record:
     namespace: str | None = None
     """None for a local run."""
     label: str | None = None
+    owner: str | None = None
+    """Who started it. None for a run of the first release."""
     started: str | None = None
     ended: str | None = None
     collected: bool = False
     """The newest output has reached a user's machine."""
+    collected_by: str | None = None
     has_supervisor: bool = False
     """One was started for it in the cluster."""
     saved: bool = False
@@ -100,6 +103,13 @@ class Record:
     def age(self, at: float) -> float:
         return at - self.began if self.started else 0
 
+    def is_foreign(self, user: str) -> bool:
+        return self.owner not in (None, user)
+
+    @property
+    def has_reached_owner(self) -> bool:
+        return self.collected and self.collected_by in (None, self.owner)
+
     def with_warnings(self, warnings: Iterable[RunWarning]) -> "Record":
         new = [warning for warning in warnings if warning not in self.warnings]
         return replace(self, warnings=[*self.warnings, *new])
@@ -116,7 +126,22 @@ class Record:
         if stored["format"] != FORMAT:
             raise ValueError(f"it has format {stored['format']}, which needs a newer bootstrap")
         tasks = [task_from_json(task) for task in stored["tasks"]]
-        return cls(**known(cls, {**stored, "tasks": tasks}))
+        record = cls(**known(cls, {**stored, "tasks": tasks}))
+        record.check()
+        return record
+
+    def check(self) -> None:
+        """People edit stored records. Raises ValueError or TypeError for one that is unusable."""
+        kinds: dict[str, Any] = {"id": str, "state": str, "name": str, "restarts": int}
+        kinds |= dict.fromkeys(["metrics", "settings", "source"], dict)
+        kinds |= dict.fromkeys(["label", "owner", "collected_by"], str | None)
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise ValueError(f"its `{name}` has the wrong type")
+        for each in [*self.warnings, *([self.error] if self.error else [])]:
+            if not (isinstance(each["message"], str) and isinstance(each["remedy"], str)):
+                raise ValueError("it has a message that is not text")
+        _ = self.seconds
 
 
 def task_from_json(stored: Json) -> TaskRecord:

@@ -15,7 +15,7 @@ from bootstrap.results.folder import RunFolder, find_run
 from bootstrap.results.record import Record
 
 DEFAULTS = Settings()
-NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label")
+NOT_RECORDED = ("env", "runs_dir", "json", "explain", "label", "owner")
 ALTERNATIVES = (("script", "command"), ("run_as_root", "run_as_user"), ("chief", "master"))
 CLUSTER = ("namespace", "context", "kubeconfig", "image")
 

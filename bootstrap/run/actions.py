@@ -39,6 +39,8 @@ class Actions:
     on_event: Listener
     payload: Payload | None = None
     variables: Mapping[str, str] | None = None
+    user: str | None = None
+    """Whose machine this is."""
 
     def perform(self, action: Action, status: RunStatus, cancel: Cancellation) -> Report:
         cancel.check()
@@ -178,7 +180,9 @@ class Actions:
         spec, saved = self.lease.spec, self._saved_copy(status, cancel)
         if spec.has_variables:
             self.lease.store.drop_variables()
-        record = collect(spec, status, self.hosts, self.folder, self.on_event, cancel, saved)
+        record = collect(
+            spec, status, self.hosts, self.folder, self.on_event, cancel, saved, self.user
+        )
         return Report(action, record=record)
 
     def _delete(self, status: RunStatus, cancel: Cancellation) -> None:

@@ -76,6 +76,7 @@ def encode(run: StoredRun) -> Json:
         "first_supervisor": dump_if_any(status.first_supervisor),
         "past_pods": [dump(pod) for pod in status.past_pods],
         "saved_in": dump_if_any(status.saved_in),
+        "history": [record.to_json() for record in run.history],
         # Only the first release reads these three.
         "has_output": not status.has_new_chief(job),
         "is_prepared": bool(job.prepare and status.output_pod),
@@ -105,8 +106,9 @@ def decode(stored: Json, version: str) -> StoredRun:
         spec, status = from_first_release(spec, status, stored)
     if status.phase not in get_args(RunPhase):
         raise ValueError(f"its phase is {status.phase}, which needs a newer bootstrap")
+    history = tuple(map(Record.from_json, stored.get("history", ())))
     run: StoredRun = load(StoredRun, stored, spec=spec, status=status, version=version)
-    return run
+    return replace(run, history=history)
 
 
 def from_first_release(spec: RunSpec, status: RunStatus, stored: Json) -> tuple[RunSpec, RunStatus]:

@@ -25,6 +25,7 @@ def collect(
     on_event: Listener,
     cancel: Cancellation,
     saved: SavedCopy | None,
+    user: str | None,
 ) -> Record:
     """Raises if the results are still in the pod. If they are lost, the record says so."""
     record = status.record
@@ -53,6 +54,8 @@ def collect(
         if folder.log_failure:
             raise folder.log_failure
         record = explained(folder.with_output_facts(record), status, folder)
+        if record.collected:
+            record = replace(record, collected_by=user)
         folder.save(record)
     except OSError as error:
         raise not_saved(record, folder, error) from None

@@ -48,7 +48,7 @@ class Lease:
     def _write(self, holder: str) -> None:
         while True:
             last, status = self._stored, self.status
-            wanted = StoredRun(self.spec, status, holder, last.heartbeat + 1, last.version)
+            wanted = replace(last, status=status, supervisor=holder, heartbeat=last.heartbeat + 1)
             try:
                 if status.phase == "done" and status.record.cluster_deleted:
                     self.store.delete(wanted)

@@ -113,6 +113,8 @@ class StoredRun:
     supervisor: str = ""
     heartbeat: int = 0
     version: str = ""
+    history: tuple[Record, ...] = ()
+    """The cluster's earlier runs, oldest first."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from bootstrap.hosts.pods.preloading import early_start_script
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.manifests import header
-from bootstrap.plan.names import has_labels, labels, store_name
+from bootstrap.plan.names import Json, has_labels, labels, store_name
+from bootstrap.run.class_history import remember
 from bootstrap.run.codec import decode, encode
 from bootstrap.run.state import StoredRun
 
@@ -78,13 +79,7 @@ class ClusterStore:
             return None
         if not has_labels(found, self._labels):
             raise name_is_taken(found)
-        try:
-            return decode(json.loads(found["data"]["run"]), found["metadata"]["resourceVersion"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise ClusterError(
-                f"Cannot read the run in the ConfigMap {self._name}: {error}.",
-                "Upgrade bootstrap, or discard the run with `bootstrap down --force`.",
-            ) from None
+        return run_in(found)
 
     def read_run(self, run_id: str) -> StoredRun | None:
         """None when that run has been deleted or replaced."""
@@ -92,6 +87,8 @@ class ClusterStore:
         return run if run and run.status.record.id == run_id else None
 
     def write(self, run: StoredRun) -> StoredRun:
+        if run.status.phase in ("deleting", "done"):
+            remember(self._api, run.status.record)
         manifest = header("v1", "ConfigMap", self._name, self._labels)
         manifest["data"] = {"run": json.dumps(encode(run))}
         if run.spec.job.preload:
@@ -124,6 +121,8 @@ class ClusterStore:
     def drop(self) -> None:
         found = self._api.get("ConfigMap", self._name)
         if found and has_labels(found, self._labels):
+            with contextlib.suppress(ClusterError):  # this is also the way out of a damaged one
+                remember(self._api, run_in(found).status.record)
             self._api.delete("ConfigMap", self._name)
 
     def store_variables(self, variables: Mapping[str, str]) -> None:
@@ -138,6 +137,16 @@ class ClusterStore:
 
     def drop_variables(self) -> None:
         self._api.delete("Secret", self._name)
+
+
+def run_in(found: Json) -> StoredRun:
+    try:
+        return decode(json.loads(found["data"]["run"]), found["metadata"]["resourceVersion"])
+    except (ValueError, KeyError, TypeError, AttributeError, StopIteration) as error:
+        raise ClusterError(
+            f"Cannot read the run in the ConfigMap {found['metadata']['name']}: {error}.",
+            "Upgrade bootstrap, or discard the run with `bootstrap down --force`.",
+        ) from None
 
 
 @contextlib.contextmanager

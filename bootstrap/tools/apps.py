@@ -23,6 +23,7 @@ from bootstrap.plan.settings import Settings, values
 from bootstrap.plan.settings.sources import checked
 from bootstrap.plan.specs import App, ReplicaSpec
 from bootstrap.results.resume import recalled
+from bootstrap.verbs.class_defaults import with_class_image
 from bootstrap.verbs.remote import WHERE_OPTIONS, Remote, visit
 
 APP_OPTIONS = ["image", "pull_secret", "run_as_root", "run_as_user", "volume", "start_timeout"]
@@ -73,7 +74,8 @@ def like_last_run(settings: Settings, remote: Remote) -> Settings:
     unset = {name for name in [*APP_OPTIONS, "train_dir"] if not getattr(settings, name)}
     if settings.run_as_root or settings.run_as_user:
         unset -= {"run_as_root", "run_as_user"}
-    return replace(settings, **{name: getattr(last, name) for name in unset})
+    settings = replace(settings, **{name: getattr(last, name) for name in unset})
+    return with_class_image(settings, remote.on_event)
 
 
 @contextlib.contextmanager

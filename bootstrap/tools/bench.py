@@ -8,6 +8,7 @@ from bootstrap.events import Listener, Notice, ignore
 from bootstrap.plan.settings import FOR_ONE_RUN, Settings, flag_of
 from bootstrap.plan.settings.sources import checked
 from bootstrap.results.record import Record
+from bootstrap.verbs.owner import Confirm
 from bootstrap.verbs.up import up
 
 
@@ -25,7 +26,11 @@ class Measurement:
 
 
 def bench(
-    settings: Settings, on_event: Listener = ignore, *, workers: Sequence[int] = (1, 2, 4)
+    settings: Settings,
+    on_event: Listener = ignore,
+    *,
+    workers: Sequence[int] = (1, 2, 4),
+    confirm: Confirm | None = None,
 ) -> list[Measurement]:
     """Run the job with each number of workers. It must put images_per_second in metrics.json."""
     sizes = sorted(set(workers))
@@ -48,7 +53,7 @@ def bench(
     ]
     measurements: list[Measurement] = []
     for size, job in zip(sizes, jobs, strict=True):
-        record = up(job, on_event)
+        record = up(job, on_event, confirm=confirm)
         rate = rate_of(record, size)
         on_event(Notice(f"--workers {size} gives {rate:.1f} images/s."))
         speed_up = rate / measurements[0].images_per_second if measurements else 1.0

@@ -18,6 +18,7 @@ FIELDS: dict[str, Callable[[Record], Any]] = {
     "run": lambda record: record.id,
     "id": lambda record: record.id,
     "label": lambda record: record.label,
+    "owner": lambda record: record.owner,
     "state": lambda record: record.state,
     "started": lambda record: record.started,
     "time": lambda record: record.ended and record.seconds,
@@ -41,6 +42,10 @@ def runs(
         records, damaged = all_runs(settings.runs_dir)
         for problem in damaged:
             on_event(Notice(problem.message))
+    if any(record.is_live and record.namespace for record in records):
+        from bootstrap.verbs.catching_up import caught_up  # the rest needs no client
+
+        records = caught_up(settings, records, on_event)
     return in_order(records, sort) if sort and records else records
 
 

@@ -13,6 +13,7 @@ from bootstrap.plan.planning import make_job, make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.tools.procedure import HEADER, procedure
+from bootstrap.verbs.class_defaults import with_class_image
 
 USED_HELPERS = ("server.py", "install.py", "check_gpu.py", "interpret.sh", "proxy.sh")
 
@@ -27,7 +28,7 @@ def write_script(settings: Settings, file: str | Path, on_event: Listener = igno
     }
     for path in (path for path in is_ours if path.exists() and not is_ours[path]):
         raise InputError(f"{path} exists, and is not from --script-out.", "Choose another name.")
-    plan = make_plan(checked(settings), ignore)
+    plan = make_plan(with_class_image(checked(settings), ignore), ignore)
     job, payload = make_job(plan, on_event), gather_payload(plan.settings, on_event)
     if settings.env or settings.env_file or settings.secret:
         on_event(

@@ -4,9 +4,11 @@ import contextlib
 import time
 from dataclasses import replace
 
+from bootstrap.errors import InputError
 from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.protocol import Hosts
+from bootstrap.kube.errors import Refused
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
@@ -14,10 +16,11 @@ from bootstrap.results.record import Record, RunWarning
 from bootstrap.run.actions import Actions
 from bootstrap.run.lease import IN_CLUSTER, Lease, LeaseWatch, Superseded
 from bootstrap.run.state import StoredRun
-from bootstrap.run.store import MemoryStore
+from bootstrap.run.store import Conflict, MemoryStore
 from bootstrap.run.supervisor import Interrupted, supervise
 from bootstrap.run.takeover import for_user
 from bootstrap.verbs.handover import set_aside_older_output, waits_for_chief
+from bootstrap.verbs.past_runs import as_seen_here, displaced_run, remembered
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
@@ -25,11 +28,37 @@ POLL_SECONDS = 0.4
 SILENT_CHIEF = "The chief does not answer, and has the only checkpoints. Waiting up to 2 minutes."
 
 
-def attach(settings: Settings, on_event: Listener = ignore) -> Record:
-    """Follow the cluster's run to its end, and collect it, even if it ended meanwhile."""
+def attach(settings: Settings, on_event: Listener = ignore, *, run: str | None = None) -> Record:
+    """Follow the cluster's run to its end, and collect it, even if it ended meanwhile.
+
+    If the user's own run has made way for someone else's, that is returned. `run` names another.
+    """
     with EventQueue(on_event) as events:
         remote = visit(settings, events)
-        return wait_for_run(remote, remote.require_run(), LogParser(events))
+        stored = remote.store.read()
+        current = stored.status.record if stored else None
+        if run and not (current and run in (current.id, current.label)):
+            return as_seen_here(remote, find_past_run(remote, stored, run))
+        if not run and (displaced := displaced_run(remote, stored)):
+            if current and current.state != "idle":
+                text = f"The cluster now has the run {current.id} of {current.owner}."
+                events(Notice(f"{text} To follow that one, give its id to `bootstrap attach`."))
+            return displaced
+        stored = remote.require_run(stored)
+        record = stored.status.record
+        if record.is_foreign(remote.user):
+            events(Notice(f"The run {record.id} belongs to {record.owner}. You get a copy."))
+        return wait_for_run(remote, stored, LogParser(events), not record.is_foreign(remote.user))
+
+
+def find_past_run(remote: Remote, stored: StoredRun | None, wanted: str) -> Record:
+    for record in reversed(remembered(remote, stored)):
+        if wanted in (record.id, record.label):
+            return record
+    raise InputError(
+        f"The cluster {remote.name} remembers no run {wanted!r}.",
+        "`bootstrap status` shows its current one.",
+    )
 
 
 def wait_for_run(
@@ -47,9 +76,12 @@ def wait_for_run(
                 remote.on_event(Notice("The other supervisor does not answer: taking over."))
             with contextlib.suppress(Superseded):
                 lease = Lease(remote.store, for_user(run, may_clean_up), time.monotonic())
-                actions = Actions(lease, hosts, folder, remote.on_event)
+                actions = Actions(lease, hosts, folder, remote.on_event, user=remote.user)
                 # What Ctrl-C does must not depend on whether the supervisor's pod was away.
-                return supervise(actions, parser, may_stop=not run.status.first_supervisor)
+                is_own = not run.status.record.is_foreign(remote.user)
+                return supervise(
+                    actions, parser, may_stop=is_own and not run.status.first_supervisor
+                )
 
 
 def watch(
@@ -68,7 +100,7 @@ def watch(
             while True:
                 latest = store.read()
                 if not latest or latest.status.record.id != run.status.record.id:
-                    return last_known(run, is_deleted=latest is None), False
+                    return last_known(run, latest), False
                 if latest.status.record.warnings != run.status.record.warnings:
                     watcher.mirror(None)
                     set_aside_older_output(remote, latest.status.record, own_folder)
@@ -95,9 +127,12 @@ def watch(
             raise Interrupted(run.status.record) from signal
 
 
-def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
+def last_known(run: StoredRun, successor: StoredRun | None) -> StoredRun:
     """How the run stood when it was deleted, or replaced by a new one."""
-    record = replace(run.status.record, cluster_deleted=is_deleted)
+    record = replace(run.status.record, cluster_deleted=successor is None)
+    for past in successor.history if successor else ():
+        if past.id == record.id and record.is_live:
+            record = replace(past, settings=record.settings, source=record.source)
     if record.is_live:
         error = {
             "message": "The run was deleted or replaced before this command saw how it ended.",
@@ -109,10 +144,12 @@ def last_known(run: StoredRun, is_deleted: bool) -> StoredRun:
 
 def keep_record(record: Record, folder: RunFolder) -> Record:
     """So that a run folder here does not say for ever that the run is live."""
-    if not folder.path.is_dir() or (record.collected and not record.has_supervisor):
+    if not folder.path.is_dir() or (record.has_reached_owner and not record.has_supervisor):
         return record
     message = "The run was deleted or replaced before this machine had collected its newest output."
     remedy = f"{folder.output} has what had been copied."
+    if record.collected and not record.has_reached_owner:
+        remedy += f" {record.collected_by} has collected all of it."
     record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     with contextlib.suppress(OSError):
         folder.save(replace(record, collected=False))
@@ -124,7 +161,13 @@ def collect_again(remote: Remote, hosts: Hosts, run: StoredRun, parser: LogParse
     status = replace(run.status, phase="collecting")
     if not status.output_pod:
         return status.record
-    # In memory, because this machine's copy changes nothing about the stored run.
+    # In memory, because another command may need the lease meanwhile.
     own = StoredRun(replace(run.spec, clean_up=False), status)
     lease = Lease(MemoryStore(), own, time.monotonic())
-    return supervise(Actions(lease, hosts, remote.folder(run), remote.on_event), parser)
+    actions = Actions(lease, hosts, remote.folder(run), remote.on_event, user=remote.user)
+    record = supervise(actions, parser)
+    if record.has_reached_owner and run.status.record.collected_by not in (None, record.owner):
+        stored = replace(run.status.record, collected_by=record.collected_by)
+        with contextlib.suppress(Conflict, Refused):  # so that nobody is asked about it any more
+            remote.store.write(replace(run, status=replace(run.status, record=stored)))
+    return record

@@ -8,6 +8,7 @@ from bootstrap.event_queue import EventQueue
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.parallel import Cancellation
 from bootstrap.hosts.pods import objects
+from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.plan.names import store_name
 from bootstrap.plan.settings import Settings
 from bootstrap.results.log_parser import LogParser
@@ -15,27 +16,28 @@ from bootstrap.run.actions import Actions
 from bootstrap.run.lease import Lease, Superseded
 from bootstrap.run.state import StoredRun
 from bootstrap.run.supervisor import supervise
+from bootstrap.verbs.owner import Confirm
 from bootstrap.verbs.remote import Remote, visit
-from bootstrap.verbs.stop import secure_results
+from bootstrap.verbs.stop import ask_before_taking, secure_results
 
 
 def down(
-    settings: Settings, on_event: Listener = ignore, *, force: bool = False, volumes: bool = False
+    settings: Settings,
+    on_event: Listener = ignore,
+    *,
+    force: bool = False,
+    volumes: bool = False,
+    confirm: Confirm | None = None,
 ) -> list[str]:
     """Delete the cluster, collecting first unless `force`. Returns what was deleted."""
     with EventQueue(on_event) as events:
         remote = visit(settings, events)
-        api, name = remote.api, remote.name
+        api, name, run = remote.api, remote.name, read_unless_damaged(remote, force)
+        if run:
+            ask_before_taking(remote, run, confirm, is_discarded=force)
         if force:
             remote.store.drop()
-        run = remote.store.read()
-        if run and not (run.status.phase == "done" and run.status.record.collected):
-            run = secure_results(remote, run)
-        events(Phase("Deleting the cluster", f"{name} in the namespace {api.namespace}"))
-        if run:
-            deleted = delete_with_lease(remote, run)
-        else:
-            deleted = objects.delete_cluster(api, name, Cancellation())
+        deleted = collect_and_delete(remote, None if force else run)
         if volumes:
             deleted += objects.delete_claims(api, name)
         else:
@@ -46,14 +48,39 @@ def down(
         return deleted
 
 
-def delete_with_lease(remote: Remote, run: StoredRun) -> list[str]:
-    """The lease keeps a new `up` waiting, whose pods would otherwise be deleted too."""
-    taken = ClusterError(
+def read_unless_damaged(remote: Remote, force: bool) -> StoredRun | None:
+    try:
+        return remote.store.read()
+    except ClusterError as error:
+        if not force or isinstance(error, Unreachable | Refused):
+            raise
+        return None
+
+
+def collect_and_delete(remote: Remote, run: StoredRun | None) -> list[str]:
+    """`run` is the one that the user has agreed to end. A later one is left alone."""
+    if run and not (run.status.phase == "done" and run.status.record.collected):
+        agreed, run = run.status.record.id, secure_results(remote, run)
+        if run and run.status.record.id != agreed:
+            raise taken(remote)
+    api, name = remote.api, remote.name
+    remote.on_event(Phase("Deleting the cluster", f"{name} in the namespace {api.namespace}"))
+    if run:
+        return delete_with_lease(remote, run)
+    return objects.delete_cluster(api, name, Cancellation())
+
+
+def taken(remote: Remote) -> ClusterError:
+    return ClusterError(
         f"Someone has just started another run in the cluster {remote.name}.",
         "`bootstrap status` shows it. To end it too, run `bootstrap down` again.",
     )
+
+
+def delete_with_lease(remote: Remote, run: StoredRun) -> list[str]:
+    """The lease keeps a new `up` waiting, whose pods would otherwise be deleted too."""
     if run.status.phase != "done":
-        raise taken
+        raise taken(remote)
     # Unlike the clean-up after a failed start, this deletes the notebook and TensorBoard too.
     outcome = run.status.outcome and replace(run.status.outcome, is_cluster_error=False)
     status = replace(run.status, phase="deleting", outcome=outcome)
@@ -62,5 +89,5 @@ def delete_with_lease(remote: Remote, run: StoredRun) -> list[str]:
             lease = Lease(remote.store, replace(run, status=status), time.monotonic())
             supervise(Actions(lease, hosts, remote.folder(run), ignore), LogParser(ignore))
         except Superseded:
-            raise taken from None
+            raise taken(remote) from None
         return [*hosts.deleted, f"ConfigMap/{store_name(remote.name)}"]

@@ -34,7 +34,9 @@ def logs(
         if settings.local:
             return local_logs(settings, parser, task)
         remote = visit(settings, events)
-        run = remote.require_run()
+        run = remote.require_run(remote.store.read())
+        if (record := run.status.record).is_foreign(remote.user):
+            remote.on_event(Notice(f"The run {record.id} belongs to {record.owner}."))
         task = task and known_task(task, task_names(run.spec.layout))
         with supervisors_logs(remote, run) as kept:
             current = {pod.uid for pod in run.status.pods}

@@ -1,6 +1,7 @@
 """A named cluster, as every command that visits one needs it."""
 
 import contextlib
+from functools import cached_property
 
 from bootstrap import timeouts
 from bootstrap.errors import ClusterError, InputError
@@ -14,6 +15,7 @@ from bootstrap.plan.settings.sources import checked
 from bootstrap.results.folder import RunFolder
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import ClusterStore
+from bootstrap.verbs.owner import user_of
 
 WHERE_OPTIONS = [name for name, option in OPTIONS.items() if option.group == WHERE]
 
@@ -25,30 +27,31 @@ def connect(settings: Settings) -> Api:
 class Remote:
     """Turns the settings that say where into a connection, a store and a run folder."""
 
-    def __init__(self, settings: Settings, on_event: Listener) -> None:
+    def __init__(self, settings: Settings, on_event: Listener, api: Api | None = None) -> None:
         if settings.local:
             raise InputError(
                 "A --local run has no cluster, and ends with its command (Ctrl-C).",
                 "Remove --local, or see its results with `bootstrap runs`.",
             )
-        self.on_event, self.name, self._runs_dir = (
-            on_event,
-            settings.cluster_name,
-            settings.runs_dir,
-        )
-        self.api = connect(settings)
+        self.on_event, self.name = on_event, settings.cluster_name
+        self.runs_dir = settings.runs_dir
+        self.api, self._owner = api or connect(settings), settings.owner
         self.store = ClusterStore(self.api, self.name)
         self.watched_store = ClusterStore(
             self.api.with_retry_timeout(timeouts.API_DURING_RUN), self.name
         )
         """For one who follows a run, and so waits out an outage."""
 
+    @cached_property
+    def user(self) -> str:
+        return self._owner or user_of(self.api)
+
     def hosts(self, run: StoredRun) -> contextlib.closing[PodHosts]:
         run_id = run.status.record.id
         return contextlib.closing(PodHosts(self.api, self.name, run_id, run.spec, self.on_event))
 
     def folder(self, run: StoredRun) -> RunFolder:
-        return RunFolder.of(self._runs_dir, run.status.record.id)
+        return RunFolder.of(self.runs_dir, run.status.record.id)
 
     def pods(self) -> list[Pod]:
         """Those of the tasks, in the order of their tasks."""
@@ -58,8 +61,7 @@ class Remote:
             key=lambda pod: (ROLES.index(pod.role), index_of(pod.task or "-999"), pod.name),
         )
 
-    def require_run(self) -> StoredRun:
-        run = self.store.read()
+    def require_run(self, run: StoredRun | None) -> StoredRun:
         if not run or run.status.record.state == "idle":
             raise ClusterError(
                 f"The cluster {self.name} in the namespace {self.api.namespace} has no run.",

@@ -27,6 +27,7 @@ from bootstrap.results.record import Record, Source, new_id, now
 from bootstrap.results.resume import inherit_output, recorded, resumed
 from bootstrap.results.source import changes, code_files, describe
 from bootstrap.run.state import RunStatus, StoredRun
+from bootstrap.verbs.class_defaults import with_class_image
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,9 @@ def make_request(settings: Settings, scratch: Path, on_event: Listener) -> Reque
     if settings.again:
         return request_again(repetition(settings, Path(tempfile.mkdtemp(dir=scratch))), on_event)
     if not settings.resume:
-        return plan_request(settings, on_event)
+        return plan_request(with_class_image(settings, on_event), on_event)
     settings, earlier = resumed(settings, on_event)
-    request = plan_request(settings, on_event)
+    request = plan_request(with_class_image(settings, on_event), on_event)
     for part in changes(earlier.source, request.inputs.source):
         on_event(Notice(f"The {part} has changed since the run {earlier.id}. The new is used."))
     spec = replace(request.run.spec, is_resumed=True, earlier_images=images_of(earlier))

@@ -2,11 +2,13 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.protocol import TASK
 from bootstrap.kube.errors import Refused
+from bootstrap.kube.pods import Pod
 from bootstrap.plan.names import COMPONENT, SUPERVISOR
 from bootstrap.plan.settings import Settings
 from bootstrap.results.folder import all_runs
@@ -17,6 +19,7 @@ from bootstrap.run.reconcile import reconcile
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import Conflict
 from bootstrap.verbs.measuring import with_activity
+from bootstrap.verbs.past_runs import displaced_run
 from bootstrap.verbs.remote import Remote, visit
 from bootstrap.verbs.watching import Watcher
 
@@ -32,22 +35,35 @@ def status(settings: Settings, on_event: Listener = ignore) -> Record:
         return last_local_run(settings) or Record(id="", state="idle", name=settings.cluster_name)
     remote = visit(settings, on_event)
     run = remote.store.read()
+    record = current_record(remote, run)
+    if record.is_foreign(remote.user):
+        on_event(Notice(f"The run {record.id} belongs to {record.owner}."))
+    if own := displaced_run(remote, run):
+        why = own.error if own.error and not own.ended else own.warnings[-1]
+        state = f" Its state was: {own.state}." if own.ended else ""
+        message = f"Your own last run here was {own.id}.{state} {why['message']}"
+        record = record.with_warnings([RunWarning(message=message, remedy=why["remedy"])])
+    return record
+
+
+def current_record(remote: Remote, run: StoredRun | None) -> Record:
     if run and run.status.record.state != "idle":
         record, folder = live_status(remote, run, is_shown=True), remote.folder(run)
         record = record.with_warnings(absent_supervisor(remote, run))
         is_here = folder.collected_record() if record.collected else folder.path.is_dir()
         return folder.own(record) if is_here else record
+    pods = remote.pods()
+    if not pods and (others := remote.other_names()):
+        remote.on_event(Notice(others))
+    return idle_record(remote.name, remote.api.namespace, pods)
+
+
+def idle_record(name: str, namespace: str, pods: Sequence[Pod]) -> Record:
     tasks = [
-        TaskRecord(
-            pod.task, pod.name, pod.ip, None, "idle" if pod.is_running else "pending", pod.node
-        )
-        for pod in remote.pods()
+        TaskRecord(p.task, p.name, p.ip, None, "idle" if p.is_running else "pending", p.node)
+        for p in pods
     ]
-    if not tasks and (others := remote.other_names()):
-        on_event(Notice(others))
-    return Record(
-        id="", state="idle", tasks=tasks, name=remote.name, namespace=remote.api.namespace
-    )
+    return Record(id="", state="idle", tasks=tasks, name=name, namespace=namespace)
 
 
 def absent_supervisor(remote: Remote, run: StoredRun) -> list[RunWarning]:

@@ -10,18 +10,44 @@ from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run.state import StoredRun
 from bootstrap.verbs.attach import wait_for_run
+from bootstrap.verbs.owner import Confirm, ask_first
 from bootstrap.verbs.remote import Remote, visit
+from bootstrap.verbs.status import live_status
 
 
-def stop(settings: Settings, on_event: Listener = ignore) -> Record | None:
+def stop(
+    settings: Settings, on_event: Listener = ignore, *, confirm: Confirm | None = None
+) -> Record | None:
     """End the live run and collect what there is; the pods stay. None if there was none."""
     with EventQueue(on_event) as events:
         remote = visit(settings, events)
         run = remote.store.read()
         if not run or run.status.phase == "done":
             return None
-        # After --detach --rm the tasks' pods go anyway, and the rest with whoever collects.
-        return stop_and_collect(remote, run, may_clean_up=run.status.record.has_supervisor)
+        ask_before_taking(remote, run, confirm)
+        # After --detach --rm the tasks' pods go anyway, and the rest when its owner collects.
+        record = run.status.record
+        may_clean_up = record.has_supervisor and not record.is_foreign(remote.user)
+        return stop_and_collect(remote, run, may_clean_up)
+
+
+def ask_before_taking(
+    remote: Remote, run: StoredRun, confirm: Confirm | None, is_discarded: bool = False
+) -> None:
+    """For a command that ends someone else's run, or takes results that its owner has not got."""
+    record = run.status.record
+    is_lost = run.status.phase == "done" and not record.collected
+    if not record.is_foreign(remote.user) or record.has_reached_owner or is_lost:
+        return
+    if record.collected:
+        effect = f"Only {record.collected_by} has its results, and this removes the pods' copy."
+    else:
+        fate = "are discarded" if is_discarded else "go to your run folders, and not to theirs"
+        effect = f"Its results {fate}."
+        if record.is_live and live_status(remote, run).is_live:
+            effect = f"It is live, and this ends it. {effect}"
+    remedy = "For a cluster of your own, use another --name."
+    ask_first(record, effect, remedy, confirm, remote.on_event)
 
 
 def stop_and_collect(remote: Remote, run: StoredRun, may_clean_up: bool = False) -> Record:

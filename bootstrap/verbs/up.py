@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings, with_cluster_flags
 from bootstrap.plan.settings.sources import checked
 from bootstrap.plan.settings.values import VARIABLE
+from bootstrap.results.history import with_run
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run.actions import Actions
@@ -26,28 +28,32 @@ from bootstrap.run.store import MemoryStore, secret_values
 from bootstrap.run.supervisor import supervise
 from bootstrap.verbs.attach import wait_for_run
 from bootstrap.verbs.handover import hand_over, with_possible_supervisor
+from bootstrap.verbs.owner import Confirm, login
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.request import Request, make_request, new_folder
-from bootstrap.verbs.status import is_busy
-from bootstrap.verbs.stop import secure_results
+from bootstrap.verbs.status import is_busy, is_supervised
+from bootstrap.verbs.stop import ask_before_taking, secure_results
 
 
 class Busy(ClusterError):
     """The cluster has a live run. --wait waits for its end."""
 
 
-def up(settings: Settings, on_event: Listener = ignore) -> Record:
+def up(
+    settings: Settings, on_event: Listener = ignore, *, confirm: Confirm | None = None
+) -> Record:
     """Deploy or reuse the pods, train, and collect. A run that fails is returned, not raised."""
     with EventQueue(on_event) as events, TemporaryDirectory(prefix="bootstrap-") as scratch:
         # 1. Plan the run and gather its files. A mistake so far has changed nothing.
         request = make_request(checked(settings), Path(scratch), events)
         # After a wait, its id, its --deadline and its files are those of the moment when it begins.
-        return submit(
-            request, events, lambda: make_request(checked(settings), Path(scratch), ignore)
-        )
+        renew = partial(make_request, checked(settings), Path(scratch), ignore)
+        return submit(request, events, renew, confirm)
 
 
-def submit(request: Request, events: Listener, renew: Callable[[], Request]) -> Record:
+def submit(
+    request: Request, events: Listener, renew: Callable[[], Request], confirm: Confirm | None
+) -> Record:
     """`renew` gives the request anew, when a busy cluster has been waited for."""
     if request.settings.local:
         return up_locally(request, events)
@@ -55,7 +61,7 @@ def submit(request: Request, events: Listener, renew: Callable[[], Request]) -> 
     try:
         while True:
             try:
-                return up_in_cluster(request, events)
+                return up_in_cluster(request, events, confirm)
             except Busy:
                 if not (request.settings.wait and await_idle(request, events, deadline)):
                     raise
@@ -65,13 +71,13 @@ def submit(request: Request, events: Listener, renew: Callable[[], Request]) -> 
         raise
 
 
-def up_in_cluster(request: Request, events: Listener) -> Record:
+def up_in_cluster(request: Request, events: Listener, confirm: Confirm | None) -> Record:
     # 2. Check the cluster, and collect an earlier run that nobody has collected.
     remote = Remote(request.settings, events)
     objects.check_names_are_free(remote.api, remote.name, request.run.spec.manifests)
     variables = secret_variables(remote, request.settings) | request.variables
     run = with_possible_supervisor(remote, request.run)
-    run = placed(run, remote, bool(variables), ensure_idle(remote, request.earlier))
+    run = placed(run, remote, bool(variables), ensure_idle(remote, request.earlier, confirm))
 
     with remote.hosts(run) as hosts:
         # 3. Store the run in the cluster. From here on, any supervisor can finish it.
@@ -79,7 +85,8 @@ def up_in_cluster(request: Request, events: Listener) -> Record:
             lease = claim(remote, run, variables)
 
         # 4. Deploy, provision, prepare, train, stop and collect: see run/reconcile.py.
-        actions = Actions(lease, hosts, request.folder, events, request.inputs.payload, variables)
+        payload, user = request.inputs.payload, remote.user
+        actions = Actions(lease, hosts, request.folder, events, payload, variables, user)
         parser = LogParser(events)
         with contextlib.suppress(Superseded):
             record = supervise(actions, parser, request.settings.detach)
@@ -90,6 +97,7 @@ def up_in_cluster(request: Request, events: Listener) -> Record:
 
 
 def up_locally(request: Request, on_event: Listener) -> Record:
+    request = request.with_record(owner=request.settings.owner or login())
     run, folder = request.run, request.folder
     with new_folder(request, run.status.record):
         lease = Lease(MemoryStore(), run, time.monotonic())
@@ -103,18 +111,29 @@ def up_locally(request: Request, on_event: Listener) -> Record:
         folder.unlock()
 
 
-def ensure_idle(remote: Remote, earlier: Record | None) -> str:
-    """Refuse a live run, and collect a finished one. Returns the store's version after that."""
+def ensure_idle(
+    remote: Remote, earlier: Record | None, confirm: Confirm | None
+) -> StoredRun | None:
+    """Refuse a live run, and collect a finished one. Returns what is stored after that."""
     run = remote.store.read()
     if run and is_busy(remote, run):
-        raise busy(remote, f"{run.status.record.id} is live")
+        raise busy(remote, f"{whose(run.status.record, remote)} is live")
+    if run and run.status.record.is_foreign(remote.user):
+        # Its owner's own command may be collecting it just now.
+        if not run.status.is_at_rest and is_supervised(remote, run):
+            raise busy(remote, f"{whose(run.status.record, remote)} is being collected")
+        ask_before_taking(remote, run, confirm)
     # The run to resume may have been collected on another machine only.
     lacking = earlier.id if earlier and not earlier.collected else None
     if run and (run.status.phase != "done" or run.status.record.id == lacking):
         run = secure_results(remote, run)
     if run and run.status.phase != "done":
         raise busy(remote, f"{run.status.record.id} is live")
-    return run.version if run else ""
+    return run
+
+
+def whose(record: Record, remote: Remote) -> str:
+    return f"{record.id} of {record.owner}" if record.is_foreign(remote.user) else record.id
 
 
 def await_idle(request: Request, on_event: Listener, deadline: float) -> bool:
@@ -124,7 +143,7 @@ def await_idle(request: Request, on_event: Listener, deadline: float) -> bool:
     while time.monotonic() < deadline:
         time.sleep(1)
         run = remote.watched_store.read()
-        if not run or not run.status.record.is_live:
+        if not run or run.status.is_at_rest:
             return True
         if lease_watch.is_free(run, time.monotonic(), remote.watched_store.troubled_at):
             if not is_busy(remote, run):  # with no supervisor, only the pods know
@@ -133,10 +152,16 @@ def await_idle(request: Request, on_event: Listener, deadline: float) -> bool:
     return False
 
 
-def placed(run: StoredRun, remote: Remote, has_variables: bool, version: str) -> StoredRun:
-    record = replace(run.status.record, namespace=remote.api.namespace)
-    spec = replace(run.spec, has_variables=has_variables)
-    return StoredRun(spec, replace(run.status, record=record), version=version)
+def placed(
+    run: StoredRun, remote: Remote, has_variables: bool, last: StoredRun | None
+) -> StoredRun:
+    record = replace(run.status.record, namespace=remote.api.namespace, owner=remote.user)
+    run = StoredRun(
+        replace(run.spec, has_variables=has_variables), replace(run.status, record=record)
+    )
+    if not last:
+        return run
+    return replace(run, version=last.version, history=with_run(last.history, last.status.record))
 
 
 def claim(remote: Remote, run: StoredRun, variables: dict[str, str]) -> Lease:

@@ -1,5 +1,6 @@
 """`lab`, as an instructor and two students."""
 
+import csv
 import json
 import os
 import secrets
@@ -7,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.command import eventually
 from harness.space import kubectl, manifest
-from support import ROOT, write
+from support import ROOT, TRAINERS, write
 from support.clusters import image
+from support.experiments import write_trainer
 from support.handout import follow_handout
 
 
@@ -27,7 +30,7 @@ def teach(space):
 def seats(teach):
     tag = secrets.token_hex(3)
     write("class.txt", f"Student A {tag}\nstudent.b.{tag}@example.org\n")
-    yield teach("create", "--roster", "class.txt")["students"]
+    yield teach("create", "--roster", "class.txt", "--image", image("current"))["students"]
     assert len(teach("delete", "--roster", "class.txt")["deleted"]) == 2
 
 
@@ -61,10 +64,62 @@ def test_two_students_train_at_once_and_cannot_touch_each_other(space, teach, se
     space.run("down", "--kubeconfig", mine)
 
 
-def test_the_handout_works_from_top_to_bottom_with_a_students_kubeconfig(space, seats):
+def test_the_handout_works_from_top_to_bottom_with_a_students_kubeconfig(space, teach, seats):
     space.env |= {"KUBECONFIG": str(space.folder / seats[0]["kubeconfig"])}
     follow_handout(space)
+    remembered = teach("results", seats[0]["student"])["runs"]
+    assert [each["id"] for each in remembered] == sorted(os.listdir("runs"))
     assert kubectl(Path(seats[0]["kubeconfig"]), "get", "pods", "-o=name") == ""
+
+
+def test_the_instructor_sees_who_is_stuck_frees_idle_pods_and_exports_results(space, teach):
+    names = done, stuck, busy, absent = [f"s{n}-{secrets.token_hex(3)}" for n in range(4)]
+    rows = [f'"Student, {name[:2]}",1,{name}@school.example\r\n' for name in names]
+    write("lms.csv", "".join(["A course\r\n\r\nStudent,ID,SIS Login ID\r\n", *rows]))
+    teach("create", "--roster", "lms.csv", "--image", image("python"))
+    teach("create", stuck, "--memory", "512Mi")
+    # As the first release made it.
+    kubectl(space.admin_kubeconfig, "-n", f"lab-{done}", "delete", "configmap", "lab-history")
+    teach("create", done)
+
+    def student(name, *words):
+        return space.start(*words, "--kubeconfig", f"kubeconfigs/{name}.kubeconfig", "--json")
+
+    def standings():
+        return {each["student"]: each for each in teach("status", *names)["students"]}
+
+    def freed(*words):
+        return {e["student"]: e["is_deleted"] for e in teach("down", *words)["clusters"]}
+
+    job = ["up", "--ps", 0, "--workers", 1, "--script"]
+    refused = student(stuck, *job, write_trainer())
+    student(busy, *job, TRAINERS / "counter.py", "--detach").finish()
+    student(done, *job, "train.py", "--no-host-flags").finish()
+    refused.finish(3)
+    seen = eventually(lambda: (now := standings())[busy]["step"] and now)
+    assert [seen[name]["state"] for name in names] == [
+        "finished",
+        "failed",
+        "running",
+        "not started",
+    ]
+    assert "exceeded quota" in seen[stuck]["detail"] and seen[done]["name"] == "Student, s0"
+    assert seen[busy]["quota"]["pods"] == {"used": "1", "hard": "16"}
+
+    assert freed(*names, "--idle", "1h") == {done: False, busy: False}
+    assert freed(*names) == {done: True, busy: False}
+    assert freed(busy, "--stop", "--runs-dir", "collected") == {busy: True}
+    assert list(Path("collected", busy).glob("*/output/*"))
+    runs = teach("results", *names)["runs"]
+    assert [(each["student"], each["state"]) for each in runs] == [
+        (done, "succeeded"),
+        (stuck, "failed"),
+        (busy, "stopped"),
+    ]
+    table = space.run("lab", "results", done, "--csv", "--kubeconfig", space.admin_kubeconfig)
+    (row,) = csv.DictReader(table.stdout.splitlines())
+    assert (row["student_name"], row["score"]) == ("Student, s0", "1.0")
+    assert absent in teach("delete", "--roster", "lms.csv")["deleted"]
 
 
 def test_doctor_counts_default_limits_against_a_quota_that_is_changed_in_part(space, teach, seats):

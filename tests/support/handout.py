@@ -6,7 +6,6 @@ from pathlib import Path
 
 from harness.lab import KUBECTL
 from support import ROOT, write
-from support.clusters import image
 
 PRELUDE = """set -e
 log=$PWD/handout.log
@@ -28,5 +27,5 @@ def follow_handout(space):
                 f'until tail -n "+${{seen:-1}}" "$log" | grep -q "{awaited}"; do sleep 0.5; done\n'
             )
     path = f"{Path(sys.executable).parent}:{Path(KUBECTL).parent}:/usr/bin:/bin"
-    space.env |= {"PATH": path, "BOOTSTRAP_IMAGE": image("current")}
+    space.env |= {"PATH": path}
     space.spawn("bash", write("handout.sh", script)).finish(patience=850)

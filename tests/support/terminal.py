@@ -34,7 +34,7 @@ class Screen:
 
 
 @contextlib.contextmanager
-def on_terminal(space, *words):
+def on_terminal(space, *words, code=0):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     env = {**os.environ, **space.env, "TERM": "xterm", "COLUMNS": "120", "LINES": "40"}
@@ -43,7 +43,7 @@ def on_terminal(space, *words):
     os.close(theirs)
     try:
         yield Screen(ours)
-        assert process.wait(60) == 0
+        assert process.wait(60) == code
     finally:
         process.kill()
         os.close(ours)

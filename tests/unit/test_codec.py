@@ -12,7 +12,7 @@ from support import ROOT, holds
 
 STORED = json.loads((ROOT / "tests/stored/format-1/configmap.json").read_text())
 NESTED = {"programs", "job", "layout", "record", "pods", "output_pod", "silent_pods", "outcome"}
-NESTED |= {"supervisor", "first_supervisor", "past_pods", "saved_in"}
+NESTED |= {"supervisor", "first_supervisor", "past_pods", "saved_in", "history"}
 
 
 def stored(state, restarts=0, collected=False, **changes):
@@ -45,7 +45,7 @@ def test_a_run_comes_back_as_it_was_stored():
     )
     supervisor = SupervisorSpec(template={"spec": {}}, account="a", idle_timeout=60)
     spec = replace(run.spec, manifests=[{"kind": "Service"}], supervisor=supervisor)
-    run = replace(run, status=status, spec=spec)
+    run = replace(run, status=status, spec=spec, history=(status.record,))
     assert decode(json.loads(json.dumps(encode(run))) | {"from_a_later_release": 1}, "7") == run
 
 

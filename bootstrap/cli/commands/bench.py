@@ -39,7 +39,7 @@ def bench(sizes: str, plot: str | None, **flags: Any) -> None:
         if isinstance(event, Notice | Phase):
             terminal.plain(event)
 
-    measurements = bootstrap.bench(settings, headlines, workers=workers)
+    measurements = bootstrap.bench(settings, headlines, workers=workers, confirm=terminal.confirm)
     terminal.table(
         ("WORKERS", "IMAGES/S", "SPEED-UP", "EFFICIENCY", "RUN"),
         [

@@ -1,27 +1,18 @@
-"""`lab` and its subcommands, which only an instructor uses."""
+"""`lab`, and its subcommands that make and delete the students' places."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from typing import Any
 
 import click
 
+from bootstrap.cli.commands.lab_options import SETTINGS, Function, students_in, students_options
+from bootstrap.cli.commands.lab_overview import down, results, status
 from bootstrap.cli.options import command
 from bootstrap.cli.terminal import Terminal, begin
 from bootstrap.errors import InputError
 from bootstrap.tools import lab as classroom
 from bootstrap.tools.lab.objects import USUAL_ALLOWANCE as USUAL
-
-SETTINGS = ["context", "kubeconfig", "json"]
-Function = Callable[..., Any]
-
-
-def students_options(function: Function) -> Function:
-    roster = click.option(
-        "--roster", type=click.Path(), metavar="FILE", help="A name on each line."
-    )
-    return click.argument("names", nargs=-1, metavar="[NAME]...")(roster(function))
 
 
 def kubeconfig_options(function: Function) -> Function:
@@ -32,14 +23,6 @@ def kubeconfig_options(function: Function) -> Function:
     ):
         function = click.option(name, default=default, metavar=metavar, help=text)(function)
     return function
-
-
-def students_in(flags: dict[str, Any]) -> list[str]:
-    roster = flags.pop("roster")
-    for name in flags["names"]:
-        if os.path.isfile(name):
-            raise InputError(f"{name} is a file.", f"For the names in it, give --roster {name}.")
-    return [*flags.pop("names"), *(classroom.read_roster(roster) if roster else ())]
 
 
 def show_seats(terminal: Terminal, seats: Sequence[classroom.Seat]) -> None:
@@ -54,7 +37,8 @@ def show_seats(terminal: Terminal, seats: Sequence[classroom.Seat]) -> None:
 @click.option("--cpu", metavar="CORES", help=f"The quota for each student [{USUAL.cpu}].")
 @click.option("--memory", metavar="SIZE", help=f"The quota for each student [{USUAL.memory}].")
 @click.option("--gpus", type=int, metavar="N", help=f"The quota for each student [{USUAL.gpus}].")
-def create(out: str, server: str | None, expires: str, **flags: Any) -> None:
+@click.option("--image", metavar="IMAGE", help="These students' default image.")
+def create(out: str, server: str | None, expires: str, image: str | None, **flags: Any) -> None:
     """Make an isolated namespace and a kubeconfig for each student.
 
     \b
@@ -72,6 +56,7 @@ def create(out: str, server: str | None, expires: str, **flags: Any) -> None:
         server=server,
         expires=expires,
         allowance=allowance,
+        image=image,
     )
     show_seats(terminal, seats)
 
@@ -95,31 +80,6 @@ def renew(out: str, server: str | None, expires: str, **flags: Any) -> None:
 
 
 @command(SETTINGS)
-def status(**flags: Any) -> None:
-    """Show every student's cluster and run.
-
-    \b
-    Example:
-      bootstrap lab status
-    """
-    settings, terminal = begin(flags)
-    standings = classroom.status(settings)
-    rows: list[Sequence[object]] = []
-    for each in standings:
-        for run in each.clusters:
-            accuracy = run.metrics.get("test_accuracy")
-            shown = f"{accuracy:.2%}" if isinstance(accuracy, float) else ""
-            rows.append((each.student, run.name, len(run.tasks), run.id, run.state, shown))
-        if not each.clusters:
-            rows.append((each.student, "", 0, "", each.problem or "no cluster", ""))
-    if rows:
-        terminal.table(("STUDENT", "CLUSTER", "TASKS", "RUN", "STATE", "ACCURACY"), rows)
-    else:
-        terminal.say("There are no students. `bootstrap lab create` adds them.")
-    terminal.result({"students": list(map(asdict, standings))})
-
-
-@command(SETTINGS)
 @students_options
 @click.option("--all", "everyone", is_flag=True, help="Every student.")
 def delete(everyone: bool, **flags: Any) -> None:
@@ -139,7 +99,7 @@ def delete(everyone: bool, **flags: Any) -> None:
     terminal.result({"deleted": deleted})
 
 
-@click.group(commands=[create, renew, status, delete], invoke_without_command=True)
+@click.group(commands=[create, renew, status, results, down, delete], invoke_without_command=True)
 @click.pass_context
 def lab(context: click.Context) -> None:
     """Give each student of a class a namespace. Needs a cluster administrator's rights.

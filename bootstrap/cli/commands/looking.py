@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ import click
 import bootstrap
 from bootstrap.cli.options import WHERE_NAMES, command
 from bootstrap.cli.summary import headline, next_command, score, short_path
-from bootstrap.cli.tables import ACTIVITY_HEADS, activity_cells
+from bootstrap.cli.tables import ACTIVITY_HEADS, activity_cells, duration
 from bootstrap.cli.terminal import Terminal, begin
 from bootstrap.events import Event, Output
 from bootstrap.results.record import TaskRecord
@@ -41,6 +42,9 @@ def status(**flags: Any) -> None:
     terminal.warn(record.warnings)
     if record.collected and record.dir:
         terminal.say(f"Its logs and output are in {short_path(record.dir)}")
+    elif record.collected and not record.has_reached_owner:
+        attach = next_command("attach", settings, record)
+        terminal.say(f"{record.collected_by} has collected it. {attach} copies what the pods have.")
     elif record.saved and not record.collected:
         attach = next_command("attach", settings, record)
         terminal.say(f"Its results wait in the supervisor's pod. {attach} collects them.")
@@ -59,6 +63,28 @@ def show_tasks(terminal: Terminal, tasks: Sequence[TaskRecord]) -> None:
         heads += ACTIVITY_HEADS
         rows = [[*row, *activity_cells(t.activity)] for row, t in zip(rows, tasks, strict=True)]
     terminal.table(heads, rows, shortened=[5], dropped=[2, 1])
+
+
+@command(["namespace", "context", "kubeconfig", "json"])
+@click.option("-A", "--all-namespaces", is_flag=True, help="Those of every namespace.")
+def list_clusters(all_namespaces: bool, **flags: Any) -> None:
+    """List the namespace's clusters, with their runs' states and owners.
+
+    \b
+    Example:
+      bootstrap list -A
+    """
+    settings, terminal = begin(flags)
+    found = bootstrap.list(settings, terminal.plain, all_namespaces=all_namespaces)
+    rows = [
+        (c.name, c.namespace, c.state, c.owner, c.pods, c.gpus, duration(c.idle_seconds or None))
+        for c in found
+    ]
+    if rows:
+        terminal.table(("NAME", "NAMESPACE", "STATE", "OWNER", "PODS", "GPUS", "IDLE"), rows)
+    else:
+        terminal.say("There are no clusters. `bootstrap up` makes one.")
+    terminal.result({"clusters": list(map(asdict, found))})
 
 
 @command([*WHERE_NAMES, "json"])

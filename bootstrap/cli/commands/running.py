@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -58,21 +59,23 @@ def up(**flags: Any) -> int:
       bootstrap up -- --help          the bundled trainer's own flags
     """
     settings, terminal = begin(flags)
-    return supervise(bootstrap.up, settings, terminal)
+    return supervise(partial(bootstrap.up, confirm=terminal.confirm), settings, terminal)
 
 
 @command([*CLUSTER_NAMES, "json"])
-def attach(**flags: Any) -> int:
+@click.argument("run", required=False)
+def attach(run: str | None, **flags: Any) -> int:
     """Follow the run to its end, collect it, and exit with its code.
 
     If the run has a supervisor, in the cluster or in another terminal, Ctrl-C only detaches.
+    RUN is needed only for another run than your own last one.
 
     \b
     Example:
       bootstrap up --detach && bootstrap attach
     """
     settings, terminal = begin(flags)
-    return supervise(bootstrap.attach, settings, terminal)
+    return supervise(partial(bootstrap.attach, run=run), settings, terminal)
 
 
 @command([*WHERE_NAMES, "json"])
@@ -85,7 +88,7 @@ def stop(**flags: Any) -> None:
     """
     settings, terminal = begin(flags)
     with terminal.view() as view:
-        record = bootstrap.stop(settings, view)
+        record = bootstrap.stop(settings, view, confirm=terminal.confirm)
     if record:
         conclude(terminal, settings, record)
     else:
@@ -105,7 +108,9 @@ def down(force: bool, volumes: bool, **flags: Any) -> None:
     """
     settings, terminal = begin(flags)
     with terminal.view() as view:
-        deleted = bootstrap.down(settings, view, force=force, volumes=volumes)
+        deleted = bootstrap.down(
+            settings, view, force=force, volumes=volumes, confirm=terminal.confirm
+        )
     name = settings.cluster_name
     terminal.say(f"The cluster {name} is deleted." if deleted else f"There is no cluster {name}.")
     terminal.result({"deleted": deleted})

@@ -91,11 +91,15 @@ def show_table(
 ) -> None:
     added = telling_metrics(records, MOST_METRICS) if may_add else []
     names = list(dict.fromkeys([*wanted, *added]))
+    people = {name for each in records for name in (each.owner, each.collected_by)} - {None}
+    # One person's local runs and cluster runs differ only in the name in brackets.
+    is_shared = len({name for name in people if not any(f"{name} (" in str(p) for p in people)}) > 1
     rows = [
         (
             record.id,
             record.label,
             record.state,
+            *([record.owner] if is_shared else []),
             *(metric_text(name, record.metrics.get(name)) for name in names),
             f"{record.seconds:.1f} s" if record.ended and record.seconds is not None else "",
             record.restarts,
@@ -103,9 +107,9 @@ def show_table(
         )
         for record, differing in zip(records, differences(records, is_brief=True), strict=True)
     ]
-    heads = ("RUN", "LABEL", "STATE", *names, "TIME", "RESTARTS", "DIFFERS IN")
-    time = 3 + len(names)
-    unasked = list(range(time - 1, 2 + max(1, len(wanted)), -1))
+    first = ["RUN", "LABEL", "STATE", *(["OWNER"] if is_shared else [])]
+    heads, time = (*first, *names, "TIME", "RESTARTS", "DIFFERS IN"), len(first) + len(names)
+    unasked = range(len(first) + max(1, len(wanted)), time)[::-1]
     terminal.table(heads, rows, shortened=[time + 2, 1], dropped=[time + 1, *unasked, time])
 
 
@@ -115,10 +119,13 @@ def spreadsheet(records: Sequence[Record], names: Sequence[str]) -> str:
             *(record.id, record.label, record.state),
             *(record.metrics.get(name) for name in names),
             *(record.seconds if record.ended else None, record.restarts, differing),
+            record.owner,
         )
         for record, differing in zip(records, differences(records), strict=True)
     ]
-    return as_csv([("id", "label", "state", *names, "seconds", "restarts", "differs"), *rows])
+    return as_csv(
+        [("id", "label", "state", *names, "seconds", "restarts", "differs", "owner"), *rows]
+    )
 
 
 def prune_runs(

@@ -40,7 +40,9 @@ def sweep(vary: tuple[str, ...], best: str | None, **flags: Any) -> int:
     handle_termination()
     try:
         with terminal.view() as view:
-            done = bootstrap.sweep(settings, brief(view), vary=axes, best=best)
+            done = bootstrap.sweep(
+                settings, brief(view), vary=axes, best=best, confirm=terminal.confirm
+            )
     except bootstrap.SweepInterrupted as interrupted:
         show_ranking(terminal, interrupted.sweep, goal)
         terminal.say("The sweep is not complete. The same command goes on from here.")

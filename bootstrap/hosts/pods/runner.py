@@ -70,6 +70,14 @@ class Runner:
         script = """cat "$1" 2>/dev/null; printf '\\nrunner-exit 0\\n'"""
         return self._answer(["sh", "-c", script, "sh", path], None)
 
+    def last_lines(self) -> tuple[float, str]:
+        """The seconds since the task printed, and the end of its log. It needs no runner."""
+        script = """echo $(($(date +%s) - $(stat -c %Y "$1"))); tail -c 16384 "$1"
+            printf '\\nrunner-exit 0\\n'"""
+        answer = self._answer(["sh", "-c", script, "sh", f"{WORK_DIR}/task.log"], None)
+        seconds, _, tail = answer.partition("\n")
+        return max(0, float(seconds)), tail
+
     def delete_folder(self, path: str) -> bool:
         """Returns whether it was there. It needs no runner in the pod."""
         script = """

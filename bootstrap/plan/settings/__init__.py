@@ -49,6 +49,7 @@ class Settings:
     kubeconfig: str | None = option(WHERE, values.path, "FILE", "The kubeconfig [as kubectl].")
     local: bool | None = switch(WHERE, "Use processes on this machine, not pods.", None)
     runs_dir: str = option(WHERE, values.path, "DIR", "Where run folders go [./runs].", "runs")
+    owner: str | None = option(WHERE, values.owner, "NAME", "Who you are, to a team [your login].")
 
     file: str | None = option(PODS, values.existing_file, "TFJOB", "Run this TFJob file.")
     ps: int | None = option(

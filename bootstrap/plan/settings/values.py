@@ -37,6 +37,7 @@ object_name = matching(
 )
 image = matching(r"[A-Za-z0-9][\w.:/@+-]*", "an image such as tensorflow/tensorflow:2.17.0")
 label = matching(r"[^\x00-\x1f\x7f-\x9f]{1,63}", "up to 63 printable characters")
+owner = matching(r"[^\x00-\x1f\x7f-\x9f]{1,200}", "up to 200 printable characters")
 url = matching(r"(?i)https?://[^\s@]+", "an http:// or https:// address, with no password in it")
 https_url = matching(r"https://[^\s@]+", "an https:// address, with no password in it")
 gpu_resource = matching(r"(?i:none)|[a-z0-9.-]+/[\w.-]+", "a name such as nvidia.com/gpu, or none")

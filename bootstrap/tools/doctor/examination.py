@@ -31,6 +31,7 @@ from bootstrap.plan.templates import claim_names, main_container
 from bootstrap.run.store import secret_values
 from bootstrap.tools.doctor.check import Check
 from bootstrap.tools.doctor.nodes import node_checks
+from bootstrap.verbs.class_defaults import with_class_image
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.status import is_busy
 
@@ -49,7 +50,7 @@ NO_POD = "bootstrap-doctor"
 
 def doctor(settings: Settings, on_event: Listener = ignore) -> list[Check]:
     """One row for each check. Bad settings are raised, as `up` raises them."""
-    plan = make_plan(checked(settings), on_event)
+    plan = make_plan(with_class_image(checked(settings), on_event), on_event)
     job = make_job(plan, on_event)
     task_environment(plan.settings)
     files = gather_payload(plan.settings, on_event).files

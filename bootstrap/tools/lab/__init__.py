@@ -1,18 +1,24 @@
 """A class on one cluster: a fenced namespace and an expiring kubeconfig for each student."""
 
-from bootstrap.tools.lab.classroom import Standing, create, delete, renew, status, students
+from bootstrap.tools.lab.classroom import create, delete, renew, students
+from bootstrap.tools.lab.freeing import Freeing, down
 from bootstrap.tools.lab.kubeconfigs import Seat
 from bootstrap.tools.lab.objects import Allowance, student_manifests
+from bootstrap.tools.lab.overview import Result, Standing, results, status
 from bootstrap.tools.lab.roster import read_roster
 
 __all__ = [
     "Allowance",
+    "Freeing",
+    "Result",
     "Seat",
     "Standing",
     "create",
     "delete",
+    "down",
     "read_roster",
     "renew",
+    "results",
     "status",
     "student_manifests",
     "students",

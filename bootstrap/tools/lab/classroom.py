@@ -1,8 +1,7 @@
-"""The instructor's verbs. They need rights on the whole cluster."""
+"""Makes and deletes the students' places. That needs rights on the whole cluster."""
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +10,14 @@ from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.parallel import for_each
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
-from bootstrap.plan.names import INSTANCE, MANAGED_BY, Json, has_labels, selector
+from bootstrap.plan.manifests import header
+from bootstrap.plan.names import LAB_DEFAULTS, LAB_LABELS, Json, has_labels, selector
 from bootstrap.plan.settings import Settings, values
-from bootstrap.results.record import Record
 from bootstrap.tools.lab.kubeconfigs import Desk, Seat, check_tokens, parsed
+from bootstrap.tools.lab.names import real_names, student_names
 from bootstrap.tools.lab.objects import (
     ACCOUNTS,
-    LAB_LABELS,
+    REAL_NAME,
     STUDENT,
     UNCHANGED,
     Allowance,
@@ -25,9 +25,7 @@ from bootstrap.tools.lab.objects import (
     namespace_of,
     student_manifests,
 )
-from bootstrap.tools.lab.roster import student_names
 from bootstrap.verbs.remote import connect
-from bootstrap.verbs.status import status as run_status
 
 T = TypeVar("T")
 DELETE_SECONDS = 180
@@ -35,16 +33,6 @@ NO_POD_SECURITY = (
     "This cluster does not enforce Pod Security, which needs Kubernetes 1.23. Students can run "
     "pods as root, and take over a node. Give the kubeconfigs only to people whom you trust."
 )
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One student's runs, or why they cannot be read."""
-
-    student: str
-    namespace: str
-    clusters: list[Record]
-    problem: str | None = None
 
 
 def create(
@@ -56,9 +44,11 @@ def create(
     server: str | None = None,
     expires: str = "7d",
     allowance: Allowance = UNCHANGED,
+    image: str | None = None,
 ) -> list[Seat]:
     """Make each student's namespace and kubeconfig. For one who has them, this updates them."""
-    names = student_names(students)
+    real, image = real_names(students), if_given("--image", values.image, image)
+    names = list(real)
     allowance = Allowance(
         if_given("--cpu", values.cpu, allowance.cpu),
         if_given("--memory", values.size, allowance.memory),
@@ -77,15 +67,29 @@ def create(
     if not as_instructor(lambda: has_pod_security(api)):
         on_event(Notice(NO_POD_SECURITY))
     desk.open()
+    everyone, shared_image = enrolled(api, ()), class_image(api)
 
     def furnish(student: str) -> None:
         quota = api.within(namespace_of(student)).get("ResourceQuota", "lab")
         own = allowance.over(allowance_of(quota)) if quota else allowance
         for manifest in student_manifests(student, own):
             api.within(manifest["metadata"].get("namespace", "")).apply(manifest)
+        # A later call that names the student by their login keeps the real name.
+        if real[student] != student and not ("@" in real[student] and student in everyone):
+            annotations = {REAL_NAME: real[student]}
+            api.patch(
+                "Namespace", namespace_of(student), {"metadata": {"annotations": annotations}}
+            )
+        if chosen := image or (student not in everyone and shared_image):
+            api.within(namespace_of(student)).patch(
+                "ConfigMap", LAB_DEFAULTS, {"data": {"image": chosen}}
+            )
 
     on_event(Phase("Making the namespaces"))
     as_instructor(lambda: for_each(furnish, names))
+    if image:  # beside the accounts, where no student can change what the next one gets
+        manifest = header("v1", "ConfigMap", LAB_DEFAULTS, LAB_LABELS) | {"data": {"image": image}}
+        api.within(ACCOUNTS).apply(manifest)
     return desk.seats(api, names, on_event)
 
 
@@ -111,23 +115,6 @@ def students(settings: Settings) -> list[str]:
     return enrolled(connect(settings), ())
 
 
-def status(settings: Settings) -> list[Standing]:
-    """Every student's clusters, each with its live or last run."""
-    api = connect(settings)
-
-    def look(student: str) -> Standing:
-        namespace = namespace_of(student)
-        own = replace(settings, namespace=namespace, local=None)
-        try:
-            found = api.within(namespace).find("Deployment", f"{MANAGED_BY}=bootstrap")
-            names = sorted({each["metadata"]["labels"].get(INSTANCE) for each in found} - {None})
-            return Standing(student, namespace, [run_status(replace(own, name=n)) for n in names])
-        except (ClusterError, InputError) as error:  # one student's mess must not hide the others
-            return Standing(student, namespace, [], error.message)
-
-    return for_each(look, enrolled(api, ()))
-
-
 def delete(settings: Settings, students: Sequence[str], on_event: Listener = ignore) -> list[str]:
     """Delete these students' namespaces, with everything in them, and revoke their kubeconfigs."""
     api = connect(settings)
@@ -146,6 +133,11 @@ def delete(settings: Settings, students: Sequence[str], on_event: Listener = ign
             break
         time.sleep(0.5)
     return names
+
+
+def class_image(api: Api) -> str | None:
+    found = api.within(ACCOUNTS).get("ConfigMap", LAB_DEFAULTS) or {}
+    return str(found.get("data", {}).get("image", "")) or None
 
 
 def has_pod_security(api: Api) -> bool:
@@ -182,11 +174,19 @@ def namespaces(api: Api) -> list[Json]:
 
 def enrolled(api: Api, wanted: Sequence[str]) -> list[str]:
     """The wanted students, or all of them."""
-    everyone = sorted(filter(None, (n["metadata"]["labels"].get(STUDENT) for n in namespaces(api))))
-    names = student_names(wanted) if wanted else everyone
+    return list(enrolled_with_names(api, wanted))
+
+
+def enrolled_with_names(api: Api, wanted: Sequence[str]) -> dict[str, str]:
+    everyone = {
+        student: metadata.get("annotations", {}).get(REAL_NAME, "")
+        for metadata in (each["metadata"] for each in namespaces(api))
+        if (student := metadata["labels"].get(STUDENT))
+    }
+    names = student_names(wanted) if wanted else sorted(everyone)
     if strangers := [name for name in names if name not in everyone]:
         raise InputError(
             f"`lab create` has made nothing for {', '.join(strangers)}.",
             "`bootstrap lab status` lists the students.",
         )
-    return names
+    return {name: everyone[name] for name in names}

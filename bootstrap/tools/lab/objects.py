@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from bootstrap.plan.accounts import RBAC
 from bootstrap.plan.gpus import GPU_RESOURCE
 from bootstrap.plan.manifests import header
-from bootstrap.plan.names import MANAGED_BY, Json
+from bootstrap.plan.names import LAB_DEFAULTS, LAB_HISTORY, LAB_LABELS, LAB_PREFIX, Json
 from bootstrap.plan.templates import SMALL_REQUESTS
 
-LAB_LABELS = {MANAGED_BY: "bootstrap-lab"}
-STUDENT = "bootstrap/student"
+STUDENT, REAL_NAME = "bootstrap/student", "bootstrap/name"
 # A student who could run a pod beside their own account could mint tokens that never expire.
 ACCOUNTS = "bootstrap-lab"
 OWN = ["get", "list", "watch", "create", "update", "patch", "delete"]
@@ -44,7 +43,7 @@ USUAL_ALLOWANCE = Allowance(cpu="4", memory="10Gi", gpus=0)
 
 
 def namespace_of(student: str) -> str:
-    return f"lab-{student}"
+    return LAB_PREFIX + student
 
 
 def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> list[Json]:
@@ -77,6 +76,9 @@ def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> l
         inside("v1", "LimitRange") | {"spec": {"limits": [limits]}},
         inside("networking.k8s.io/v1", "NetworkPolicy") | {"spec": fence},
         inside("v1", "ServiceAccount", student, ACCOUNTS) | {"automountServiceAccountToken": False},
+        # With no data, so that applying them again keeps what they hold.
+        inside("v1", "ConfigMap", LAB_HISTORY),
+        inside("v1", "ConfigMap", LAB_DEFAULTS),
         inside(f"{RBAC}/v1", "Role") | {"rules": rules},
         inside(f"{RBAC}/v1", "RoleBinding") | binding,
     ]

@@ -1,49 +1,179 @@
-"""Students' names, as an instructor types or exports them, and the names that they get."""
+"""Reads a list of students, as an instructor types it or a spreadsheet exports it."""
 
+import csv
+import io
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from bootstrap.errors import InputError, refuse_all
+from anyascii import anyascii
+
+from bootstrap.errors import InputError
+from bootstrap.events import Listener, Notice, ignore
+from bootstrap.plan.names import listed
 from bootstrap.plan.text import read_text
 
-HEADINGS = ("name", "names", "student", "students", "username", "login", "email", "e-mail")
-MAX_NAME = 50
+SEPARATORS = "\t;|,"  # the first wins where there is a doubt, because names have commas
+MAX_TITLE_ROWS = 8
+# The words of headings, in ASCII, in the languages that are most often met.
+NAME = (
+    r"(first|last|full|given|family|sur|vor|nach|display)?names?|students?|learners?|participants?"
+    r"|noms?|prenom|eleves?|etudiants?|nombres?|apellidos?|alumnos?|estudiantes?|nome|cognome"
+    r"|naam|imie|nazwisko|imya|familiya|fio|xingming|shiming|mingqian|ileum"
+)
+MAIL = r"e?mails?|mel|courriel|correo|pochta|youxiang|dianziyoujian|meru"
+LOGIN = r"logins?|user(name|id)?s?|netid|benutzername|usuario|identifiant"
+OTHER = (
+    r"e|i|de|full|first|last|given|family|display|preferred|complet[eo]?|electronico|sis|id|no"
+    r"|number|matrikelnummer|address(es)?|adresse|section|group|class|course|role|school"
+)
 
 
-def read_roster(file: str | Path) -> list[str]:
-    """One name or e-mail address on each line. Skips blank lines, # comments and a heading."""
-    names: list[str] = []
-    for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
-        name = line.partition("#")[0].strip().strip(",;").strip().strip("\"'").strip()
-        if re.search(r"[,;\t]", name):
-            raise InputError(
-                f"Line {number} of {file} has several columns.", "Keep only the column of names."
-            )
-        if name and (names or name.lower() not in HEADINGS):
-            names.append(name)
-    if not names:
+class Row(NamedTuple):
+    """A row that has something in it."""
+
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_roster(
+    file: str | Path, on_event: Listener = ignore, *, column: str | None = None
+) -> list[str]:
+    """One text for each student: `Real Name <address>`, where the file has both."""
+    headings, rows = split_headings(read_rows(file), column)
+    if not rows:
         raise InputError(f"{file} has no names in it.", "Put one name on each line.")
-    return names
+    chosen = choose_column(file, headings, rows, column)
+    named = [at for at, text in enumerate(headings) if is_name(text) and at != chosen]
+    has_addresses = chosen in address_columns(rows) and len(filled_columns(rows)) > 1
+    students, left_out = [], []
+    for row in rows:
+        login, real = row.cell(chosen), " ".join(filter(None, map(row.cell, named)))
+        if not login or (has_addresses and "@" not in login):
+            left_out.append(f"{row.line} ({' '.join(filter(None, row.cells))[:40]})")
+        else:
+            students.append(f"{real} <{login}>" if real and "<" not in login else login)
+    if not students:
+        raise InputError(f"That column of {file} is empty.", "Name another with --column.")
+    if left_out:
+        text = f"These lines of {file} have no address or login, and are left out"
+        on_event(Notice(f"{text}: {listed(left_out)}."))
+    # An export repeats a student who is in two sections. Two equal bare names may be two people.
+    return list(dict.fromkeys(students)) if has_addresses or named else students
 
 
-def student_names(given: Sequence[str]) -> list[str]:
-    """Lower case, with dashes for spaces, and of an e-mail address only what is before the @."""
-    if isinstance(given, str) or not given:
-        raise InputError("No student is named.", "Give a list of names, or --roster FILE.")
-    names: dict[str, str] = {}
-    problems = []
-    for text in given:
-        letters = unicodedata.normalize("NFKD", text.partition("@")[0].strip().lower())
-        plain = "".join(each for each in letters if not unicodedata.combining(each))
-        name = re.sub(r"[\s._'+-]+", "-", plain).strip("-")
-        if not re.fullmatch(rf"[a-z0-9-]{{1,{MAX_NAME}}}", name):
-            remedy = f"Write it with up to {MAX_NAME} letters from a to z, digits and dashes."
-            problems.append(InputError(f"{text!r} is not valid in a namespace's name.", remedy))
-        elif name in names:
-            remedy = "Give each student a name of their own."
-            problems.append(InputError(f"{names[name]!r} and {text!r} are both {name}.", remedy))
-        names[name] = text
-    refuse_all(problems)
-    return list(names)
+def read_rows(file: str | Path) -> list[Row]:
+    text = read_text(Path(file)).replace("\r", "\n")
+    text = re.sub(r"(?m)^ *(#(?![,;\t]).*|sep=.)$", "", text)
+    # The headings show the separator best, as a name or a title may have another one in it.
+    lines = text.split("\n")[:50]
+    sample = max(lines, key=lambda line: (heading_count(line), sum(map(line.count, SEPARATORS))))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        separator = sniffer.sniff(unquoted(sample), SEPARATORS).delimiter
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = [Row(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"Cannot read {file}: {error}.", "Save it as CSV.") from None
+    if rows and rows[-1].cells and "\n" in rows[-1].cells[-1] and text.count('"') % 2:
+        raise InputError(f"A quoted cell in {file} never ends.", "Check its quotes.")
+    rows = [Row(row.line, list(map(clean, row.cells))) for row in rows]
+    return [row for row in rows if any(row.cells)]
+
+
+def heading_count(line: str) -> int:
+    count = sum(map(is_heading, re.split(f"[{SEPARATORS}]", line)))
+    return count if count > 1 else 0
+
+
+def unquoted(line: str) -> str:
+    """What is in quotes says nothing about the separator. The last comma is for a lone cell."""
+    return re.sub(r'"[^"]*"|\'', "x", line) + ","
+
+
+def clean(cell: str) -> str:
+    return " ".join(re.sub(r"\s#.*", "", cell).strip().strip("\"'").split())
+
+
+def split_headings(rows: list[Row], column: str | None) -> tuple[list[str], list[Row]]:
+    """A title is whatever stands above the headings."""
+    top = list(enumerate(rows[:MAX_TITLE_ROWS]))
+    first_address = next((at for at, row in top if "@" in "".join(row.cells)), len(top))
+    found = [at for at, row in top[:first_address] if has_heading(row, column)]
+    is_table = first_address < len(top) and sum(map(bool, rows[first_address].cells)) > 1
+    if not found and first_address and is_table:
+        found = [first_address - 1]  # headings in another language
+    if not found:
+        return [], rows
+    # A title may have such a word too, and so may a student's row.
+    at = max(found, key=lambda at: (sum(map(is_heading, rows[at].cells)), at))
+    return rows[at].cells, rows[at + 1 :]
+
+
+def has_heading(row: Row, column: str | None) -> bool:
+    if column and not column.isdigit():
+        return column.strip().lower() in map(str.lower, row.cells)
+    first, found = next(filter(None, row.cells)), list(filter(is_heading, row.cells))
+    # A lone "Student" further on is someone's role.
+    return len(found) > 1 or first in found or any(has_word(f"{MAIL}|{LOGIN}", t) for t in found)
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[a-z0-9@]+", anyascii(text).lower())
+
+
+def has_word(pattern: str, text: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words_of(text))
+
+
+def is_heading(text: str) -> bool:
+    is_all_known = all(re.fullmatch(f"{NAME}|{MAIL}|{LOGIN}|{OTHER}", w) for w in words_of(text))
+    is_lettered = len(words_of(text)) > 1 and len(words_of(text)[-1]) == 1  # as in "Student E"
+    return is_all_known and not is_lettered and has_word(f"{NAME}|{MAIL}|{LOGIN}|id", text)
+
+
+def is_name(heading: str) -> bool:
+    return has_word(NAME, heading) and not has_word(
+        f"{MAIL}|{LOGIN}|id|no|number|group|course", heading
+    )
+
+
+def filled_columns(rows: Sequence[Row]) -> list[int]:
+    return sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
+
+
+def address_columns(rows: Sequence[Row]) -> list[int]:
+    def has_addresses(at: int) -> bool:
+        cells = [row.cell(at) for row in rows if row.cell(at)]
+        return 2 * sum("@" in cell for cell in cells) >= len(cells)
+
+    return list(filter(has_addresses, filled_columns(rows)))
+
+
+def choose_column(
+    file: str | Path, headings: list[str], rows: list[Row], column: str | None
+) -> int:
+    filled = filled_columns(rows)
+    if column:
+        found = [at for at, text in enumerate(headings) if text.lower() == column.strip().lower()]
+        found = found or [at for at in filled if str(at + 1) == column.strip()]
+        problem = f"{file} has no one column {column!r}."
+    else:
+        logins = [at for at, text in enumerate(headings) if has_word(LOGIN, text) and at in filled]
+        # A learning platform's "SIS User ID" is a number, beside the login.
+        logins = [
+            at for at in logins if not all(row.cell(at).isdigit() for row in rows if row.cell(at))
+        ]
+        found = filled if len(filled) == 1 else sorted({*address_columns(rows), *logins})
+        how = "more than one has" if found else "none has"
+        problem = f"{file} has several columns, and {how} e-mail addresses or logins."
+    if len(found) != 1:
+        heading_row = Row(0, headings)
+        choices = [heading_row.cell(at) or str(at + 1) for at in filled]
+        raise InputError(problem, f"Choose one with --column: {listed(choices, 20)}.")
+    return found[0]

@@ -17,6 +17,7 @@ from bootstrap.run.supervisor import Interrupted
 from bootstrap.tools.sweep.grid import Goal, Point, make_grid, parse_goal
 from bootstrap.tools.sweep.points import check_data, plan_points
 from bootstrap.verbs.attach import wait_for_run
+from bootstrap.verbs.owner import Confirm
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.request import Request
 from bootstrap.verbs.up import submit
@@ -47,6 +48,7 @@ def sweep(
     *,
     vary: Mapping[str, Sequence[object]],
     best: str | None = None,
+    confirm: Confirm | None = None,
 ) -> Sweep:
     """Run each point that has no finished run yet. `best` is `max:METRIC` or `min:METRIC`."""
     grid, goal = make_grid(vary), parse_goal(best) if best is not None else None
@@ -57,7 +59,7 @@ def sweep(
         requests = plan_points(settings, grid, Path(scratch), events)
         board = Board(grid, goal, events)
         try:
-            run_points(requests, board, events)
+            run_points(requests, board, events, confirm)
         except KeyboardInterrupt as signal:
             cause = signal.__cause__ if isinstance(signal, Interrupted) else signal
             raise SweepInterrupted(board.result()) from cause
@@ -105,7 +107,9 @@ class Board:
         return Sweep(runs, [self._grid[index] for index in order], scored[0].id if scored else None)
 
 
-def run_points(requests: list[Request], board: Board, events: Listener) -> None:
+def run_points(
+    requests: list[Request], board: Board, events: Listener, confirm: Confirm | None
+) -> None:
     board.records = earlier_runs(requests, events)
     pending = [index for index in range(len(requests)) if index not in board.records]
     if not pending:  # the sweep had ended, so the same command can only mean another try
@@ -119,7 +123,7 @@ def run_points(requests: list[Request], board: Board, events: Listener) -> None:
         check_data(request.inputs)
         board.show(running=index)
         try:
-            record = submit(request.renewed(), events, request.renewed)
+            record = submit(request.renewed(), events, request.renewed, confirm)
         except Interrupted as interrupted:
             board.records[index] = interrupted.record
             board.show()

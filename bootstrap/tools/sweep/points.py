@@ -18,6 +18,7 @@ from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.tools.runs import training_settings
 from bootstrap.tools.sweep.grid import Point, flags_of
+from bootstrap.verbs.class_defaults import with_class_image
 from bootstrap.verbs.request import Inputs, Request, gather_inputs, plan_request
 
 MAX_LABEL = 63
@@ -26,6 +27,7 @@ MAX_LABEL = 63
 def plan_points(
     settings: Settings, grid: Sequence[Point], scratch: Path, on_event: Listener
 ) -> list[Request]:
+    settings = with_class_image(settings, on_event)
     jobs = [settings_of(settings, point) for point in grid]
     inputs = with_own_copy(gather_inputs(jobs[0], on_event), scratch)
     requests = [plan_request(job, on_event if job is jobs[0] else ignore, inputs) for job in jobs]

@@ -8,11 +8,12 @@ from bootstrap.plan.planning import make_plan
 from bootstrap.plan.settings import Settings
 from bootstrap.plan.settings.sources import checked
 from bootstrap.plan.supervisor import plan_supervisor, supervisor_deployment
+from bootstrap.verbs.class_defaults import with_class_image
 
 
 def render(settings: Settings, on_event: Listener = ignore) -> list[Json]:
     """The manifests, as plain dicts."""
-    plan = make_plan(checked(settings), on_event)
+    plan = make_plan(with_class_image(checked(settings), on_event), on_event)
     objects = manifests(plan.cluster)
     if supervisor := plan_supervisor(plan):
         if not supervisor.account:

@@ -1,0 +1,38 @@
+"""What a cluster and a class remember of past runs. It must fit in a ConfigMap. Pure."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from bootstrap.results.record import Record, Source
+
+CLUSTER_RUNS, CLUSTER_BYTES = 20, 1500
+CLASS_RUNS, CLASS_BYTES = 200, 4500
+
+
+def shortened(record: Record, most_bytes: int) -> Record:
+    """Leave out the least telling parts, until it is small enough."""
+    error = record.error and {key: text[:300] for key, text in record.error.items()}
+    cuts: list[dict[str, Any]] = [
+        {"tasks": [], "restart_causes": [], "error": error},
+        {"warnings": record.warnings[:1], "source": Source()},
+        {"settings": {}, "warnings": []},
+        {"metrics": dict(list(record.metrics.items())[:10])},
+        {"metrics": {}, "error": error and {key: text[:40] for key, text in error.items()}},
+    ]
+    record = replace(record, dir="")
+    for cut in cuts:
+        if len(json.dumps(record.to_json())) > most_bytes:
+            record = replace(record, **cut)
+    return record
+
+
+def with_run(history: Sequence[Record], record: Record) -> tuple[Record, ...]:
+    """A run whose owner has not got its results is the last to be forgotten."""
+    runs = list(history)
+    if record.state != "idle":
+        runs.append(shortened(replace(record, tasks=[], settings={}), CLUSTER_BYTES))
+    while len(runs) > CLUSTER_RUNS:
+        runs.remove(next((each for each in runs[:-1] if each.has_reached_owner), runs[0]))
+    return tuple(runs)

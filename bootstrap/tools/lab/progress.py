@@ -1,0 +1,100 @@
+"""Says in a few words where a student's cluster is, and so whether they need help."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bootstrap import timeouts
+from bootstrap.errors import BootstrapError
+from bootstrap.hosts.pods import obstacles
+from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.protocol import TASK
+from bootstrap.results.log_parser import as_shown
+from bootstrap.results.readings import LineReader
+from bootstrap.results.record import Record
+from bootstrap.tools.runs import telling_metrics
+from bootstrap.verbs.survey import Sighting
+
+BY_URGENCY = ("unknown", "waiting", "running", "failed", "idle", "stopped", "finished")
+
+
+class Progress(NamedTuple):
+    """One of BY_URGENCY, with its reason."""
+
+    state: str
+    detail: str = ""
+    step: int | None = None
+    quiet_seconds: float | None = None
+
+
+def most_urgent(found: Sequence[Progress]) -> Progress:
+    return min(found, key=lambda each: BY_URGENCY.index(each.state))
+
+
+def progress_of(cluster: Sighting, record: Record) -> Progress:
+    if cluster.problem:
+        return Progress("unknown", cluster.problem)
+    if why := obstacle_of(cluster):
+        return Progress("waiting", why)
+    if record.state == "running":
+        return training(cluster)
+    if record.state == "lost":
+        return Progress("waiting", record.error["message"] if record.error else "It restarts.")
+    if record.state == "starting":
+        stage = cluster.run.status.stage if cluster.run else ""
+        if stage and stage != TASK:
+            return Progress("waiting", f"It is in the {stage} stage.")
+        return Progress("waiting", pod_activity(cluster) or "Its tasks are starting.")
+    if record.state != "idle":
+        return progress_of_run(record)
+    if activity := pod_activity(cluster):
+        return Progress("waiting", activity)
+    return Progress("idle", "It has pods, and no run of `bootstrap up`.")
+
+
+def progress_of_run(record: Record) -> Progress:
+    """For one that has ended."""
+    if record.state == "succeeded":
+        names = telling_metrics([record], 1)
+        scores = [f"{name} {record.metrics[name]}" for name in names]
+        return Progress(
+            "finished", ", ".join([*scores, *([] if record.collected else ["not collected"])])
+        )
+    state = "stopped" if record.state == "stopped" else "failed"
+    lines = record.error["message"].strip().split("\n") if record.error else [""]
+    # A task's last line is the one that names its error.
+    return Progress(state, with_plain_quota(" ".join(dict.fromkeys([lines[0], lines[-1].strip()]))))
+
+
+def obstacle_of(cluster: Sighting) -> str:
+    try:
+        found = list(map(obstacles.deployment_obstacle, cluster.deployments))
+        found += [obstacles.pod_obstacle(pod) for pod in cluster.pods if not pod.is_running]
+    except (KeyError, StopIteration):  # a student's own object, with our labels on it
+        return ""
+    return next((with_plain_quota(each.message) for each in found if each), "")
+
+
+def with_plain_quota(message: str) -> str:
+    """The reason stands at the end of the server's long sentence, where a table would cut it."""
+    found = re.search(r"(exceeded|failed) quota: .*", message)
+    return found[0] if found else message
+
+
+def pod_activity(cluster: Sighting) -> str:
+    waiting = [pod for pod in cluster.pods if not pod.is_running]
+    return obstacles.pod_activity(waiting[0], {}) if waiting else ""
+
+
+def training(cluster: Sighting) -> Progress:
+    chief = cluster.run and cluster.run.status.output_pod
+    if not chief:
+        return Progress("running")
+    try:
+        quiet, tail = Runner(cluster.api, chief.name, timeouts.MIN_SILENCE).last_lines()
+    except (BootstrapError, ValueError):
+        return Progress("running", f"{chief.task} does not answer.")
+    readings = filter(None, map(LineReader().read, as_shown(tail).split("\n")))
+    step = next((each.step for each in reversed(list(readings)) if each.step is not None), None)
+    where = "no step seen" if step is None else f"step {step}"
+    return Progress("running", f"{where}, silent for {quiet:.0f} s", step, quiet)
