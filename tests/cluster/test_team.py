@@ -72,5 +72,7 @@ def test_whoever_waits_leaves_the_results_to_their_owner(space, elsewhere):
     waiting.expect("busy with another run")
     let_finish(space)
     assert hers.finish().json["collected_by"] == "first"
-    mine = waiting.finish().json["id"]  # the file that ended her run ends this one too
+    waiting.expect("global step")
+    let_finish(space)
+    mine = waiting.finish().json["id"]
     assert [path.name for path in Path("runs").iterdir()] == [mine]
