@@ -14,6 +14,7 @@ TRAINING_JOBS = ("chief", "master", "worker")
 SWITCHES = {
     "sync_replicas": "average the workers' gradients before each update",
     "pack_variables": "keep all weights in one flat variable on the first PS, which is faster",
+    "classic_ps": "make a PS import TensorFlow and use tf.train.Server, which starts slower",
     "existing_servers": "use TensorFlow servers that already listen at the hosts",
     "download_only": "download MNIST to --data_dir, then exit",
 }

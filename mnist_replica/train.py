@@ -1,4 +1,8 @@
-"""One worker's life: build the graph, meet the others, train, and leave."""
+"""One worker's life: build the graph, meet the others, train, and leave.
+
+Read this first, then model.py, updates.py and chief.py. A first reading can skip the other files.
+They handle flags and data, or only make things faster (adam, variables and parameter_server).
+"""
 
 import argparse
 import itertools

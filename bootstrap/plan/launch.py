@@ -87,7 +87,9 @@ class Launcher:
         for name, label in program.identity.items():
             if re.fullmatch(VARIABLE, name):
                 launch.env.setdefault(name, labels.get(label, ""))
-        return replace(launch, variables=program.variables, preload=self.job.preload)
+        return replace(
+            launch, variables=program.variables, preload=self.job.preloads(role_of(task))
+        )
 
     def prepare(self, task: str) -> Launch:
         kept = self.job.kept_variables

@@ -106,6 +106,10 @@ class Job:
         """The task whose TRAIN_DIR is the run's output."""
         return chief_task(self.programs)
 
+    def preloads(self, role: str) -> bool:
+        """The bundled trainer's PS does not import TensorFlow."""
+        return self.preload and not (role == "ps" and self.is_bundled)
+
     @property
     def is_bundled(self) -> bool:
         return any(program.kind == "bundled" for program in self.programs.values())

@@ -68,6 +68,7 @@ class ClusterStore:
 
     def __init__(self, api: Api, name: str) -> None:
         self._api, self._labels, self._name = api, labels(name), store_name(name)
+        self._cluster = name
 
     @property
     def troubled_at(self) -> float:
@@ -92,7 +93,8 @@ class ClusterStore:
         manifest = header("v1", "ConfigMap", self._name, self._labels)
         manifest["data"] = {"run": json.dumps(encode(run))}
         if run.spec.job.preload:
-            manifest["data"]["preloader"] = early_start_script()
+            spared = "" if run.spec.job.preloads("ps") else f"{self._cluster}-ps-"
+            manifest["data"]["preloader"] = early_start_script(spared)
         with conflicts(run):
             if run.version:
                 manifest["metadata"]["resourceVersion"] = run.version

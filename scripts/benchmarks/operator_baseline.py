@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from harness.space import Json, Space, manifest
 TASKS = [(job, index) for job in ("ps", "worker") for index in (0, 1)]
 
 
-def task_objects(space: Space, job: str, index: int, code: Path) -> list[Json]:
+def task_objects(
+    space: Space, job: str, index: int, code: Path, flags: Sequence[str]
+) -> list[Json]:
     cluster = {
         role: [f"{role}-{n}.{space.namespace}.svc:2222" for each, n in TASKS if each == role]
         for role in ("ps", "worker")
@@ -22,7 +25,7 @@ def task_objects(space: Space, job: str, index: int, code: Path) -> list[Json]:
     container = {
         "name": "tensorflow",
         "image": lab.image("current"),
-        "command": ["python", "-u", "-m", "mnist_replica"],
+        "command": ["python", "-u", "-m", "mnist_replica", *flags],
         "workingDir": "/code",
         "env": [{"name": "TF_CONFIG", "value": config}],
         "volumeMounts": [{"name": "code", "mountPath": "/code", "readOnly": True}],
@@ -42,10 +45,12 @@ def task_objects(space: Space, job: str, index: int, code: Path) -> list[Json]:
     ]
 
 
-def seconds_to_first_step(space: Space, code: Path) -> float:
+def seconds_to_first_step(space: Space, code: Path, *flags: str) -> float:
     """The time comes from the node's log afterwards, so watching costs the baseline nothing."""
     api = Api(str(space.admin_kubeconfig), None, space.namespace)
-    objects = [each for job, index in TASKS for each in task_objects(space, job, index, code)]
+    objects = [
+        each for job, index in TASKS for each in task_objects(space, job, index, code, flags)
+    ]
     began = time.time()
     for each in objects:
         api.create(each)

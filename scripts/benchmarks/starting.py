@@ -18,9 +18,10 @@ def measure(space: Space, rounds: int) -> Iterator[str]:
     space.admin("label", "namespace", space.namespace, "pod-security.kubernetes.io/enforce-")
     # `python -m bootstrap` finds this copy first, so it is the one that we edit and upload.
     trainer = shutil.copytree(Path(mnist_replica.__file__).parent, space.folder / "mnist_replica")
-    baseline, cold, warm, ending, memory = [], [], [], [], []
+    baseline, light, cold, warm, ending, memory = [], [], [], [], [], []
     for _ in range(rounds):
-        baseline.append(seconds_to_first_step(space, space.folder))
+        baseline.append(seconds_to_first_step(space, space.folder, "--classic_ps"))
+        light.append(seconds_to_first_step(space, space.folder))
         cold.append(first_step(space.run("up", "--image", lab.image("current"))))
         with (trainer / "train.py").open("a") as source:
             source.write("# an edit\n")
@@ -29,11 +30,12 @@ def measure(space: Space, rounds: int) -> Iterator[str]:
         ending.append(run.ended - chiefs_exit(space))
         memory.append(megabytes(space, "max_usage_in_bytes"))
         space.run("down")
-    yield compared("Command to first step, no pods yet", cold, baseline, 1.15)
-    yield compared("The same for a second `up`, after an edit", warm, baseline, 0.25)
+    yield compared("Command to first step, no pods yet", cold, baseline, 0.85)
+    yield compared("The same, against a baseline with our light PS", cold, light, 1.15)
+    yield compared("The same for a second `up`, after an edit", warm, baseline, 0.18)
     yield compared("Chief's exit to prompt, results collected", ending, baseline, 0.15)
     yield bounded(
-        "The default job's pods together, while training", in_training(space, rounds), 1500
+        "The default job's pods together, while training", in_training(space, rounds), 1100
     )
     yield bounded("The same, adding up each pod's highest moment", memory, 1500)
 

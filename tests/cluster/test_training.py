@@ -30,6 +30,7 @@ def test_it_trains_async_then_sync_on_the_same_pods(space, tag):
     assert "grpc_server_lib" in log_of(record, "ps-0") and "grpc_server_lib" not in first.text
     assert set(re.findall(r"is on /job:ps/task:(\d)", first.text)) == {"0", "1"}
     assert "training step 1 done" in log_of(record, "worker-1")
+    assert space.sh("ps-0", "cat /bootstrap/preloader.pid 2>/dev/null || :") == ""
     assert list(Path(record["dir"], "output").glob("events.out.tfevents*"))
     assert accuracy_of(record) == pytest.approx(record["metrics"]["test_accuracy"], abs=0.002)
     eventually(lambda: "Test accuracy" in space.admin("logs", pods["worker-0"]))

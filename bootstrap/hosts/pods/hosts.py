@@ -40,7 +40,7 @@ from bootstrap.kube.watch import PodWatch
 from bootstrap.plan import byhand
 from bootstrap.plan.identity import task_labels
 from bootstrap.plan.launch import Folders, Launch, pod_folders, shell_script
-from bootstrap.plan.names import COMPONENT, ROLES, SUPERVISOR, labels, selector
+from bootstrap.plan.names import COMPONENT, ROLES, SUPERVISOR, labels, role_of, selector
 from bootstrap.plan.payload.files import Payload
 from bootstrap.plan.specs import RunSpec
 
@@ -194,7 +194,7 @@ class PodHosts:
             script = (
                 f"mkdir -p {folder} && [ -w {folder} ] || {{ echo '{UNWRITABLE}'; exit 73; }}\n"
             )
-            script += "" if self._job.preload else END_PRELOADER
+            script += "" if self._job.preloads(role_of(pod.task)) else END_PRELOADER
             script += shell_script(launch, THROUGH_PRELOADER if launch.preload else ())
             self._on_event(self._by_hand.execute(pod.task, pod.name, launch))
             self._with_retries(pod, lambda runner: runner.start(self._run, attempt, stage, script))

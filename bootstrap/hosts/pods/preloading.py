@@ -16,11 +16,15 @@ END_PRELOADER = (
 
 
 @cache
-def early_start_script() -> str:
-    """Run as the container starts, so that the import overlaps discovery and upload."""
+def early_start_script(spared: str) -> str:
+    """Run as the container starts, so that the import overlaps discovery and upload.
+
+    Pods whose names begin with `spared` need no preloader.
+    """
+    skip = f"case $(uname -n) in {shlex.quote(spared)}*) exit ;; esac\n" if spared else ""
     source = shlex.quote((HELPERS / "preloader.py").read_text(encoding="utf-8"))
     return (
-        f"printf %s {source} >{WORK_DIR}/preloader.py || exit\n"
+        f"{skip}printf %s {source} >{WORK_DIR}/preloader.py || exit\n"
         # In quotes, because this text is in PID 1's environment, which must not bear the mark.
         f"unset PRELOADER; export {TASK_MARK}='yes'\n"
         "for python in python python3; do\n"
