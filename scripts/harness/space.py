@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from bootstrap.kube.api import Api
 from harness.command import BOOTSTRAP, Command
 from harness.lab import KUBECTL
 
@@ -31,23 +32,26 @@ class Space:
         self.kubeconfig = folder / "user.kubeconfig"
         self.env = {"KUBECONFIG": str(self.kubeconfig)}
         self._commands: list[Command] = []
+        # For the calls that every test makes: each start of kubectl costs 0.2 s of processor time.
+        self._api = Api(str(admin_kubeconfig), None, self.namespace).with_retry_timeout(60)
 
     def __enter__(self) -> "Space":
         security = {"pod-security.kubernetes.io/enforce": "restricted"}
-        self.apply(manifest("v1", "Namespace", self.namespace, labels=security))
-        self.apply(manifest("v1", "ServiceAccount", "user"), role_binding("user", "edit"))
+        self._api.create(manifest("v1", "Namespace", self.namespace, labels=security))
+        self._api.create(manifest("v1", "ServiceAccount", "user"))
+        self._api.create(role_binding("user", "edit"))
         self.log_in()
         return self
 
     def __exit__(self, *_: object) -> None:
         for command in self._commands:
             command.kill()
-        self.admin("delete", "deployments", "--all", "--wait=false")
-        self.admin("delete", "namespace", self.namespace, "--wait=false")
+        self._api.delete("Deployment", "")  # all of them, sooner than the namespace would
+        self._api.delete("Namespace", self.namespace)
 
     def promote(self) -> None:
         """Make the user the namespace's `admin`, who may give a supervisor its account."""
-        self.apply(role_binding("promoted", "admin"))
+        self._api.apply(role_binding("promoted", "admin"))
 
     def log_in(self, *token_options: str, server: str | None = None) -> None:
         """Write the user's kubeconfig, with a new token."""
@@ -82,7 +86,7 @@ class Space:
         """By task."""
         return {
             pod["metadata"]["labels"]["bootstrap/task"]: pod
-            for pod in self.get("pods", "-l", "bootstrap/task")
+            for pod in self._api.find("Pod", "bootstrap/task")
             if "deletionTimestamp" not in pod["metadata"]
         }
 
@@ -93,7 +97,7 @@ class Space:
         """A task's, or the supervisor's."""
         if task != "supervisor":
             return self.pods()[task]
-        found = self.get("pods", "-l", "app.kubernetes.io/component=supervisor")
+        found = self._api.find("Pod", "app.kubernetes.io/component=supervisor")
         return next((pod for pod in found if "deletionTimestamp" not in pod["metadata"]), {})
 
     def pod_name(self, task: str) -> str:
@@ -101,7 +105,8 @@ class Space:
 
     def stored_run(self, name: str = "tensorflow") -> Json:
         """As it is in the ConfigMap. Unlike `bootstrap status`, this changes nothing."""
-        return dict(json.loads(self.admin("get", f"cm/{name}-run", "-o=jsonpath={.data.run}")))
+        stored = self._api.call("GET", self._api.path("ConfigMap", f"{name}-run"))
+        return dict(json.loads(stored["data"]["run"]))
 
     def sh(self, task: str, script: str) -> str:
         return self.admin("exec", self.pod_name(task), "--", "sh", "-c", script)
