@@ -63,7 +63,7 @@ def conclude(terminal: Terminal, settings: Settings, record: Record) -> int:
         terminal.say(headline(record), *score(record))
     if record.error and record.state == "stopped" and not record.ended:
         terminal.say(record.error["message"])
-    if record.error and record.state == "stopped":
+    if record.error and record.state == "stopped" and record.error["remedy"]:
         terminal.say(record.error["remedy"])
     where = replace(settings, name=record.name if record.name != DEFAULT_NAME else None)
     if settings.file:

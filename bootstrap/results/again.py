@@ -15,11 +15,10 @@ from bootstrap.plan.settings.sources import checked
 from bootstrap.results.folder import find_run
 from bootstrap.results.kept_code import read_index, restore_code
 from bootstrap.results.record import Record, RunWarning, Source
-from bootstrap.results.resume import DEFAULTS, inherited, lacking_variables
+from bootstrap.results.resume import DEFAULTS, inherited, lacking_variables, recalled
 from bootstrap.results.source import JOB_FILE, changes
 
 CODE_OPTIONS = ("script", "code", "command", "file", "requirements", "resume")
-NEVER_RECORDED = ("env", "env_file")
 OLD_RELEASE = "An older bootstrap made it, which kept no code."
 
 
@@ -57,6 +56,11 @@ class Repetition:
         if names := lacking_variables(earlier, self.settings):
             remedy = "Values of --env are never recorded. Give them again."
             found.append(unrestored(earlier, f"These variables are not set: {names}", remedy))
+        elif (
+            earlier.source and earlier.source.get("variables_digest") != source["variables_digest"]
+        ):
+            cause = "Its variables had other values, or were set on another machine"
+            found.append(unrestored(earlier, cause, "Check --env and --env-file."))
         if first := earlier.settings.get("resume"):
             remedy = f"To begin where it began, use --resume {first}."
             found.append(unrestored(earlier, "It resumed another, and this starts at 0", remedy))
@@ -70,8 +74,10 @@ def unrestored(earlier: Record, cause: str, remedy: str) -> RunWarning:
 
 def repetition(settings: Settings, scratch: Path) -> Repetition:
     earlier = find_run(settings.runs_dir, settings.again or "last")
-    settings = inherited(without_ambient(settings), earlier)
-    settings = replace(settings, again=earlier.id)
+    added = list(settings.args)
+    settings = replace(inherited(without_ambient(settings, earlier), earlier), again=earlier.id)
+    if added and added[0].startswith("-"):  # a trainer takes the last of a repeated flag
+        settings = replace(settings, args=[*recalled(earlier).args, *added])
     folder = Path(earlier.dir)
     index = read_index(folder)
     if not index:
@@ -88,12 +94,13 @@ def repetition(settings: Settings, scratch: Path) -> Repetition:
     return Repetition(earlier, settings, restored, code, origins, problems)
 
 
-def without_ambient(settings: Settings) -> Settings:
+def without_ambient(settings: Settings, earlier: Record) -> Settings:
     """What .env says today must not change the job of last week."""
+    needed = ("env", "env_file") if "env_names" in earlier.settings else ()
     reset = {
         name: getattr(DEFAULTS, name)
         for name in settings.ambient
-        if name == "resume" or (OPTIONS[name].group in (PODS, JOB) and name not in NEVER_RECORDED)
+        if name == "resume" or (OPTIONS[name].group in (PODS, JOB) and name not in needed)
     }
     settings = replace(settings, **reset)
     for name in CODE_OPTIONS:

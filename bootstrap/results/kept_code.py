@@ -5,16 +5,18 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from bootstrap.plan.payload.files import HASHED_UP_TO, File
+from bootstrap.plan.payload.files import File
 from bootstrap.results.folder import write_whole
 from bootstrap.results.source import JOB_FILE, content_digest
 
 MAX_BYTES, MAX_FILES = 50 * 2**20, 10_000
 INDEX = "code.json"
+SETTINGS_FILES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".properties")
 SECRET_NAME = re.compile(
     r"[._]netrc|\.(pypirc|npmrc|pgpass|boto|s3cfg|envrc|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
     r"|.*(\.(pem|key|p12|pfx|jks|env)|kubeconfig)"
-    r"|(.*[._-])?(secrets?|credentials?|passwords?|token|kaggle)(\.(json|ya?ml|toml|ini|txt))?",
+    r"|\.(ssh|aws|kube|docker|gnupg)|(kaggle|token)(\.json|\.txt)?"
+    r"|(.*[._-])?(secrets?|credentials?|passwords?|api[_-]?keys?)([._-].*)?",
     re.IGNORECASE,
 )
 SECRET_CONTENT = re.compile(
@@ -23,7 +25,9 @@ SECRET_CONTENT = re.compile(
 )
 SECRET_VARIABLE = re.compile(
     rb"name\"?: *[\"']?\w*(passw(or)?d|token|secret|credentials?|key)\w*[\"']?\s*,?\s*\"?value\"?:"
-    rb"|value\"?:.*\n\s*\"?name\"?: *[\"']?\w*(passw(or)?d|token|secret|credentials?|key)",
+    rb"|value\"?:.*\n\s*\"?name\"?: *[\"']?\w*(passw(or)?d|token|secret|credentials?|key)"
+    rb"|(passw(or)?d|secret|(secret|api|access)_?key|(auth|api|access)_?token)"
+    rb"\"?[ \t]*[:=][ \t]*[\"']?\w",
     re.IGNORECASE,
 )
 
@@ -48,12 +52,12 @@ def keep_code(files: Mapping[str, File], origins: Mapping[str, str], folder: Pat
 
 def may_hold_secret(name: str, file: File) -> bool:
     """People pass run folders around, so a doubtful file is left out."""
-    if SECRET_NAME.fullmatch(PurePosixPath(name).name):
+    if any(map(SECRET_NAME.fullmatch, PurePosixPath(name).parts)):
         return True
-    if file.size > HASHED_UP_TO:
-        return False
-    content, is_manifest = file.path.read_bytes(), name.endswith((".yaml", ".yml", ".json"))
-    return bool(SECRET_CONTENT.search(content) or (is_manifest and SECRET_VARIABLE.search(content)))
+    content, has_settings = file.path.read_bytes(), name.endswith(SETTINGS_FILES)
+    return bool(
+        SECRET_CONTENT.search(content) or (has_settings and SECRET_VARIABLE.search(content))
+    )
 
 
 def read_index(folder: Path) -> dict[str, dict[str, str]]:

@@ -11,13 +11,16 @@ from dataclasses import dataclass, field
 
 MAX_LINE = 4000
 NAME = r"[A-Za-z_][\w/.@-]{0,99}"
-NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf)"
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
 COUNT = r"\d{1,18}"
 
 MAY_MATTER = re.compile(r"step|Epoch | - ")
 GLOBAL_STEP = re.compile(rf"global step: ({COUNT})")
 OWN_STEP = re.compile(rf"training step ({COUNT}) done")
-LOSS = re.compile(rf"\bloss\W{{1,3}}?({NUMBER})(?![a-z])", re.IGNORECASE)
+LOSS = re.compile(
+    rf"(?<!val )(?<!test )(?<!validation )\bloss[^\w.+-]{{1,3}}({NUMBER})(?!\w|[.,]\d)",
+    re.IGNORECASE,
+)
 PAIR = re.compile(rf"(?<![\w/.@-])({NAME}) = ({NUMBER})(?=,| \(|\s*$)")
 ESTIMATOR_STEP = re.compile(rf"(?<![\w/])(?:global_)?step = ({COUNT})(?=,| \(|\s*$)")
 INTERVAL = re.compile(r"\((\d+\.\d+) sec\)")

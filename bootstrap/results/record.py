@@ -28,6 +28,7 @@ class Source(TypedDict, total=False):
     git_commit: str | None
     is_dirty: bool | None
     data_digest: str | None
+    variables_digest: str | None
     images: dict[str, str]
 
 

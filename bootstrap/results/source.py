@@ -2,6 +2,9 @@
 
 import contextlib
 import hashlib
+import hmac
+import json
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from platformdirs import user_cache_path
 from bootstrap.plan.payload.files import HASHED_UP_TO, File, Payload, digest_of
 from bootstrap.plan.payload.repository import commit_of
 from bootstrap.plan.settings import Settings
+from bootstrap.plan.settings.sources import task_environment
 from bootstrap.results.record import Source
 
 JOB_FILE = "tfjob.yaml"
@@ -34,6 +38,7 @@ def describe(settings: Settings, payload: Payload) -> Source:
         git_commit=commit,
         is_dirty=is_dirty,
         data_digest=joint_digest(payload.part("data")),
+        variables_digest=fingerprint(task_environment(settings)),
         images={},
     )
 
@@ -48,7 +53,7 @@ def content_digest(file: File) -> str:
     """It is the same for a copy of the file. A large file is read only once, until it changes."""
     if file.size <= HASHED_UP_TO:
         return file.digest
-    memo = user_cache_path("tf-bootstrap", appauthor=False) / "digests" / file.digest
+    memo = cache_folder() / "digests" / file.digest
     with contextlib.suppress(OSError):
         if known := memo.read_text():
             return known
@@ -61,6 +66,25 @@ def content_digest(file: File) -> str:
         memo.parent.mkdir(parents=True, exist_ok=True)
         memo.write_text(digest)
     return digest
+
+
+def fingerprint(variables: Mapping[str, str]) -> str | None:
+    """Its key stays on this machine, so a record gives no way to guess the values."""
+    if not variables:
+        return None
+    path, key = cache_folder() / "variables.key", secrets.token_bytes(32)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600, exist_ok=False)
+        path.write_bytes(key)
+    with contextlib.suppress(OSError):
+        key = path.read_bytes() or key
+    text = json.dumps(variables, sort_keys=True)
+    return hmac.new(key, text.encode(), "sha256").hexdigest()[:20]
+
+
+def cache_folder() -> Path:
+    return user_cache_path("tf-bootstrap", appauthor=False)
 
 
 def changes(before: Source, now: Source) -> list[str]:

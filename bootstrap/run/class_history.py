@@ -7,6 +7,7 @@ from dataclasses import replace
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.names import LAB_HISTORY, LAB_LABELS, LAB_PREFIX, Json, has_labels
+from bootstrap.results.folder import finite
 from bootstrap.results.history import CLASS_BYTES, CLASS_RUNS, shortened
 from bootstrap.results.record import Record
 
@@ -40,5 +41,7 @@ def records_in(history: Json | None) -> list[Record]:
     records = []
     for text in (history or {}).get("data", {}).values():
         with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
-            records.append(Record.from_json(json.loads(text)))
+            records.append(
+                Record.from_json(json.loads(text, parse_constant=finite, parse_float=finite))
+            )
     return sorted(records, key=lambda record: record.started or "")

@@ -48,7 +48,8 @@ class Lease:
     def _write(self, holder: str) -> None:
         while True:
             last, status = self._stored, self.status
-            wanted = replace(last, status=status, supervisor=holder, heartbeat=last.heartbeat + 1)
+            beat = last.heartbeat + 1
+            wanted = StoredRun(self.spec, status, holder, beat, last.version, last.history)
             try:
                 if status.phase == "done" and status.record.cluster_deleted:
                     self.store.delete(wanted)

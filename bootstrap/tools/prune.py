@@ -25,6 +25,8 @@ def prune(
     confirm: Callable[[Sequence[Record]], bool],
 ) -> list[str]:
     """Delete the chosen runs if `confirm` agrees to them. Returns the ids of those deleted."""
+    if isinstance(older_than, str) and not older_than.strip()[-1:].isalpha():
+        raise InputError("--older-than needs a unit.", "Give a time such as 30d or 12h.")
     try:
         age = 0 if older_than is None else values.seconds(str(older_than))
     except ValueError as expected:
@@ -64,6 +66,8 @@ def reason_to_keep(record: Record) -> str:
         return "it is live, as far as this machine knows"
     if not record.collected:
         return "its results have not been collected to this folder"
+    if not record.has_reached_owner:
+        return f"it belongs to {record.owner}, who may have no other copy"
     if Path(record.dir).is_symlink() or Path.cwd().is_relative_to(Path(record.dir).resolve()):
         return "its folder is a link, or you are in it"
     return ""

@@ -51,13 +51,14 @@ def as_seen_here(remote: Remote, past: Record) -> Record:
         message = (
             f"The results of the run {past.id} were collected by {past.collected_by or 'someone'}."
         )
-        remedy = f"They are in the folder runs/{past.id} there, and no longer in the cluster."
+        remedy = "They are in that user's run folders, and no longer in the cluster."
     record = past
     with contextlib.suppress(InputError):  # the folder knows more than the history keeps
         own = folder.load()
         tasks = [replace(t, state="stopped") if t.state == "running" else t for t in own.tasks]
         record = replace(past, settings=own.settings, source=own.source, tasks=tasks, dir=own.dir)
-    record = replace(record, collected=False, saved=False)
+    error = record.error and {**record.error, "remedy": ""}  # it would need the run's output
+    record = replace(record, collected=False, saved=False, error=error)
     record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     if record.dir:
         with contextlib.suppress(OSError):

@@ -31,6 +31,7 @@ def test_again_has_the_runs_own_code_and_settings_whatever_has_changed_here():
     assert again["source"] == first["source"] and again["id"] != first["id"]
     shutil.rmtree(first["dir"])
     assert up("--again", "last", "--", "--x=2")["metrics"] == {"score": 0.5}
+    assert up("--again", "last", "--", "--other=1")["metrics"] == {"score": 0.5}
 
 
 def test_changed_code_and_data_are_shown_and_said():
@@ -73,6 +74,8 @@ def test_no_secret_is_kept_and_again_says_which_files_it_lacks():
     write("project/pins.txt", "")
     Path("project/credentials.json").unlink()
     said = warnings_of(up("--again", first["id"]))
+    write("project/variables", "A=1")
+    assert "had other values" in warnings_of(up("--again", first["id"], "--env=B=hunter2"))
     assert "have changed: pins.txt" in said and "are missing: credentials.json" in said
 
 
@@ -85,7 +88,9 @@ def test_no_secret_is_kept_and_again_says_which_files_it_lacks():
         ("tfjob.yaml", "- name: API_TOKEN\n  valueFrom:\n    secretKeyRef: {}\n", False),
         ("code/key.json", '{"private_key": "-----BEGIN PRIVATE KEY-----"}', True),
         ("code/tokenizer.py", 'url = f"https://{user}:{password}@host"', False),
-        ("code/secrets.py", "import os", False),
+        ("code/secrets/wandb", "abc", True),
+        ("code/config.yaml", "db:\n  password: abc\n", True),
+        ("code/config.yaml", "max_tokens: 5\npassword: ${PASSWORD}\n", False),
     ],
 )
 def test_which_files_may_hold_a_secret(name, content, is_secret):

@@ -105,6 +105,19 @@ def test_metrics_json_comes_first_and_a_diverged_loss_is_null(tmp_path):
     assert record.metrics == {"loss": None, "acc": 0.123, "val_loss": 0.4}
 
 
+@pytest.mark.parametrize(
+    ("words", "loss"),
+    [
+        ("loss: .25", 0.25),
+        ("val loss 0.9, train loss 0.1", 0.1),
+        ("loss 1,234.5", None),
+        ('"Loss": -2e-3.', -0.002),
+    ],
+)
+def test_a_loss_is_read_rightly_or_not_at_all(words, loss):
+    assert LineReader().read(f"global step: 1 {words}").values.get("loss") == loss
+
+
 def test_other_lines_give_no_metrics(tmp_path):
     log = "step = 5\n12/27 - 3s\n1/1 [===] - 0s 20ms/step\nlearning_rate = 0.1, steps = 5\n"
     assert collected(tmp_path, worker=log).metrics == {}

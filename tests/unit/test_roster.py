@@ -41,6 +41,12 @@ def test_a_learning_platforms_export_names_the_row_that_is_left_out():
     assert students_in(PLATFORM, column="id") == {"100": "One, Student", "101": "Two, Student"}
 
 
+def test_a_first_row_that_may_be_a_heading_is_never_dropped_in_silence():
+    notes = []
+    assert list(students_in("Student A,\nStudent B,b@a.example\n", on_event=notes.append)) == ["b"]
+    assert "1 (Student A)" in notes[0].text
+
+
 @pytest.mark.parametrize(
     ("text", "students"),
     [
@@ -52,6 +58,8 @@ def test_a_learning_platforms_export_names_the_row_that_is_left_out():
             "Student A,a@a.example\rStudent B,b@a.example\r",
             {"a": "a@a.example", "b": "b@a.example"},
         ),
+        ("a\nmel\nuser\nstudent\n", {name: name for name in ("a", "mel", "user", "student")}),
+        ("No,Name,Email\n#1,A,a@a.example\n# away, all term\n", {"a": "A"}),
         ("Student E\nStudent F\n", {"student-e": "Student E", "student-f": "Student F"}),
         (
             "Autumn term\nFull name\nSłuchacz Drugi\nStudent Größe\n学生 四\n",

@@ -81,8 +81,10 @@ def test_prune_shows_and_asks_and_spares_live_and_uncollected_runs():
     store("old", 9)
     store("live", 9, state="running", collected=False, ended=None)
     store("uncollected", 9, collected=False)
-    asked = run("runs", "--prune").text
-    assert asked.index("old  ") < asked.index("Delete 1 run here?") and len(left()) == 3
+    store("theirs", 9, owner="first", collected_by="second")
+    assert "needs a unit" in run("runs", "--prune", "--yes", "--older-than", 30, code=2).text
+    asked = run("runs", "--prune", code=2).text
+    assert asked.index("old  ") < asked.index("Delete 1 run here?") and len(left()) == 4
     assert "live stays" in asked and "uncollected stays" in asked
     subprocess.run([*BOOTSTRAP, "runs", "--prune"], input=b"y\n", check=True)
-    assert left() == ["live", "uncollected"]
+    assert left() == ["live", "theirs", "uncollected"]

@@ -110,7 +110,9 @@ def show_table(
     first = ["RUN", "LABEL", "STATE", *(["OWNER"] if is_shared else [])]
     heads, time = (*first, *names, "TIME", "RESTARTS", "DIFFERS IN"), len(first) + len(names)
     unasked = range(len(first) + max(1, len(wanted)), time)[::-1]
-    terminal.table(heads, rows, shortened=[time + 2, 1], dropped=[time + 1, *unasked, time])
+    terminal.table(
+        heads, rows, shortened=[time + 2, 1], dropped=[time + 1, *unasked[:-1], time, *unasked[-1:]]
+    )
 
 
 def spreadsheet(records: Sequence[Record], names: Sequence[str]) -> str:
@@ -145,7 +147,8 @@ def prune_runs(
         if yes or terminal.ask(f"Delete {count(len(records), 'run')} here{also}?"):
             chosen.extend(records)
             return True
-        terminal.say("\nNothing was deleted. Answer y, or pass --yes.")
+        if not terminal.confirm:  # a script must not go on as if they were gone
+            raise InputError("Nothing was deleted.", "Answer y, or pass --yes.")
         return False
 
     deleted = bootstrap.prune(

@@ -40,4 +40,4 @@ def real_names(given: Sequence[str]) -> dict[str, str]:
 def short_name(text: str) -> str:
     """Lower case, with dashes for spaces, and of an e-mail address only what is before the @."""
     latin = anyascii(unicodedata.normalize("NFKC", text).partition("@")[0]).lower()
-    return re.sub(r"[\s.,_'`+()\"-]+", "-", latin).strip("-")
+    return re.sub(r"[\s.,_'`#+()\"-]+", "-", latin).strip("-")

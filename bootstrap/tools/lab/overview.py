@@ -72,7 +72,14 @@ def results(
         on_event(Notice(f"{text} Run `bootstrap lab create` for them again."))
     for problem in filter(None, (each.problem for place in found for each in place.clusters)):
         on_event(Notice(problem))
-    return [result for own in for_each(results_of, found) for result in own]
+    runs = [result for own in for_each(results_of, found) for result in own]
+    unmeasured = [
+        each for each in runs if each.record.state == "succeeded" and not each.record.collected
+    ]
+    if waiting := list(dict.fromkeys(each.student for each in unmeasured)):
+        text = f"A run has metrics only once it is collected, and some are not: {listed(waiting)}."
+        on_event(Notice(f"{text} `bootstrap lab down --collect` collects them."))
+    return runs
 
 
 def places(api: Api, students: Sequence[str]) -> list[Place]:

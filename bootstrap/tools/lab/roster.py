@@ -19,15 +19,16 @@ MAX_TITLE_ROWS = 8
 # The words of headings, in ASCII, in the languages that are most often met.
 NAME = (
     r"(first|last|full|given|family|sur|vor|nach|display)?names?|students?|learners?|participants?"
-    r"|noms?|prenom|eleves?|etudiants?|nombres?|apellidos?|alumnos?|estudiantes?|nome|cognome"
-    r"|naam|imie|nazwisko|imya|familiya|fio|xingming|shiming|mingqian|ileum"
+    r"|noms?|prenom|eleves?|etudiants?|nombres?|apellidos?|alumnos?|estudiantes?|cognome"
+    r"|naam|imie|nazwisko|imya|familiya|xingming|shiming|mingqian|ileum"
 )
-MAIL = r"e?mails?|mel|courriel|correo|pochta|youxiang|dianziyoujian|meru"
+MAIL = r"e?mails?|courriel|correo|pochta|youxiang|dianziyoujian"
 LOGIN = r"logins?|user(name|id)?s?|netid|benutzername|usuario|identifiant"
 OTHER = (
     r"e|i|de|full|first|last|given|family|display|preferred|complet[eo]?|electronico|sis|id|no"
     r"|number|matrikelnummer|address(es)?|adresse|section|group|class|course|role|school"
 )
+PLAIN_HEADING = r"(?i)name|mail|login"
 
 
 class Row(NamedTuple):
@@ -44,31 +45,36 @@ def read_roster(
     file: str | Path, on_event: Listener = ignore, *, column: str | None = None
 ) -> list[str]:
     """One text for each student: `Real Name <address>`, where the file has both."""
-    headings, rows = split_headings(read_rows(file), column)
+    everything = read_rows(file)
+    headings, rows = split_headings(everything, column)
     if not rows:
         raise InputError(f"{file} has no names in it.", "Put one name on each line.")
     chosen = choose_column(file, headings, rows, column)
     named = [at for at, text in enumerate(headings) if is_name(text) and at != chosen]
     has_addresses = chosen in address_columns(rows) and len(filled_columns(rows)) > 1
-    students, left_out = [], []
+    above = everything[: -len(rows)]
+    students, left_out = (
+        [],
+        [row for row in above if not (row.cells is headings and has_heading(row, column))],
+    )
     for row in rows:
         login, real = row.cell(chosen), " ".join(filter(None, map(row.cell, named)))
         if not login or (has_addresses and "@" not in login):
-            left_out.append(f"{row.line} ({' '.join(filter(None, row.cells))[:40]})")
+            left_out.append(row)
         else:
             students.append(f"{real} <{login}>" if real and "<" not in login else login)
     if not students:
         raise InputError(f"That column of {file} is empty.", "Name another with --column.")
     if left_out:
-        text = f"These lines of {file} have no address or login, and are left out"
-        on_event(Notice(f"{text}: {listed(left_out)}."))
+        lines = [f"{row.line} ({' '.join(filter(None, row.cells))[:40]})" for row in left_out]
+        on_event(Notice(f"These lines of {file} are not taken for students: {listed(lines, 50)}."))
     # An export repeats a student who is in two sections. Two equal bare names may be two people.
     return list(dict.fromkeys(students)) if has_addresses or named else students
 
 
 def read_rows(file: str | Path) -> list[Row]:
     text = read_text(Path(file)).replace("\r", "\n")
-    text = re.sub(r"(?m)^ *(#(?![,;\t]).*|sep=.)$", "", text)
+    text = re.sub(r"(?m)^ *(#+( .*|[^,;|\t\n]*)|sep=.)$", "", text)
     # The headings show the separator best, as a name or a title may have another one in it.
     lines = text.split("\n")[:50]
     sample = max(lines, key=lambda line: (heading_count(line), sum(map(line.count, SEPARATORS))))
@@ -105,6 +111,9 @@ def split_headings(rows: list[Row], column: str | None) -> tuple[list[str], list
     top = list(enumerate(rows[:MAX_TITLE_ROWS]))
     first_address = next((at for at, row in top if "@" in "".join(row.cells)), len(top))
     found = [at for at, row in top[:first_address] if has_heading(row, column)]
+    if len(filled_columns(rows[max(found, default=0) :])) == 1:
+        # In a plain list, a student's login may be such a word.
+        found = [at for at in found if not at or re.search(PLAIN_HEADING, "".join(rows[at].cells))]
     is_table = first_address < len(top) and sum(map(bool, rows[first_address].cells)) > 1
     if not found and first_address and is_table:
         found = [first_address - 1]  # headings in another language

@@ -91,7 +91,7 @@ class Board:
         self.records[index] = record
         self.show()
         for each in filter(None, [record.error, *record.warnings]):
-            self._on_event(Notice(f"{record.label}: {each['message']} {each['remedy']}"))
+            self._on_event(Notice(f"{record.label}: {each['message']}\n{each['remedy']}"))
         goal, is_usable = self._goal, record.state == "succeeded"
         if goal and is_usable and goal.metric not in record.metrics and not self._has_doubted:
             self._has_doubted = True
@@ -115,7 +115,9 @@ def run_points(
     if not pending:  # the sweep had ended, so the same command can only mean another try
         pending = [index for index, each in board.records.items() if each.state == "failed"]
     if done := len(requests) - len(pending):
-        text = f"{done} of {len(requests)} points have run before, with the same code and data."
+        text = (
+            f"{done} of {len(requests)} points have run before, with the same settings and files."
+        )
         events(Notice(f"{text} To run them anew, give another --label."))
     board.show()
     for index in pending:

@@ -1,15 +1,10 @@
 """Plans every point of a sweep before the first one runs, all on the same code and data."""
 
-import contextlib
-import hmac
 import json
 import re
-import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, ignore
@@ -31,13 +26,12 @@ def plan_points(
     jobs = [settings_of(settings, point) for point in grid]
     inputs = with_own_copy(gather_inputs(jobs[0], on_event), scratch)
     requests = [plan_request(job, on_event if job is jobs[0] else ignore, inputs) for job in jobs]
-    variables = fingerprint(requests[0].variables)
-    return [each.with_record(sweep_point=key_of(each, variables)) for each in requests]
+    return [each.with_record(sweep_point=key_of(each)) for each in requests]
 
 
 def settings_of(settings: Settings, point: Point) -> Settings:
     label = re.sub(
-        r"[\x00-\x1f\x7f-\x9f]", " ", "-".join([settings.label or "sweep", *point.values()])
+        r"[\x00-\x1f\x7f-\x9f]", " ", "-".join([(settings.label or "sweep")[:40], *point.values()])
     )
     return checked(
         replace(settings, args=[*settings.args, *flags_of(point)], label=label[:MAX_LABEL])
@@ -62,26 +56,13 @@ def check_data(inputs: Inputs) -> None:
         )
 
 
-def key_of(request: Request, variables: str) -> str:
+def key_of(request: Request) -> str:
     record = request.run.status.record
     facts = [
         training_settings(record),
         record.label,
         record.source["digest"],
         record.source["data_digest"],
-        variables,
+        record.source["variables_digest"],
     ]
     return digest_of({"point": json.dumps(facts, sort_keys=True)})
-
-
-def fingerprint(variables: Mapping[str, str]) -> str:
-    """Tells values apart. Its key stays on this machine, so a record gives no way to guess them."""
-    if not variables:
-        return ""
-    path = user_cache_path("tf-bootstrap", appauthor=False) / "sweep.key"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)
-        path.write_bytes(secrets.token_bytes(32))
-    text = json.dumps(variables, sort_keys=True)
-    return hmac.new(path.read_bytes(), text.encode(), "sha256").hexdigest()
