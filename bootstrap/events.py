@@ -111,6 +111,7 @@ Listener = Callable[[Event], None]
 
 COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
 CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+UNPRINTABLE = re.compile(f"{COLOUR}|{CONTROL}")
 
 
 def ignore(event: Event) -> None:
@@ -119,7 +120,7 @@ def ignore(event: Event) -> None:
 
 def printable(text: str) -> str:
     """Text from a pod or a server, with all that could drive a terminal taken out."""
-    return re.sub(f"{COLOUR}|{CONTROL}", "", text)
+    return UNPRINTABLE.sub("", text)
 
 
 NOISE = re.compile(

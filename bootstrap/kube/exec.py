@@ -7,12 +7,12 @@ standard input. And do not trust its status: when a node dies, a running exec re
 import json
 from collections.abc import Iterator, Sequence
 
+from bootstrap.kube import CLOSE, RESIZE, STATUS, STDIN
 from bootstrap.kube.api import Api
 from bootstrap.kube.channels import Channels
 from bootstrap.kube.errors import StreamBroken
 from bootstrap.plan.names import CONTAINER
 
-STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE = 0, 1, 2, 3, 4, 255
 V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
 
 

@@ -110,7 +110,7 @@ class RunFolder:
         try:
             stored = json.loads((self.path / "run.json").read_text(encoding="utf-8-sig"))
             record = Record.from_json(stored)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"Cannot read the run in {self.path}: {cause}.",
@@ -217,7 +217,7 @@ def write_whole(path: Path, content: Json) -> None:
 
 
 def all_folders(runs_dir: str) -> Iterator[RunFolder]:
-    for path in sorted(Path(runs_dir).glob("*")):
+    for path in sorted(Path(runs_dir).absolute().glob("*"), key=str):
         if (path / "run.json").exists() or (path / "logs").is_dir():
             yield RunFolder(path)
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict
 
@@ -155,7 +155,7 @@ def task_from_json(stored: Json) -> TaskRecord:
 
 def known(kind: Any, stored: Json) -> Json:
     """The keys that this release knows: a later one may add others within the same format."""
-    return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
+    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
 
 
 def timestamp(at: float) -> str:

@@ -40,7 +40,7 @@ def records_in(history: Json | None) -> list[Record]:
     """Oldest first. The student may have edited it, so what is no record is passed over."""
     records = []
     for text in (history or {}).get("data", {}).values():
-        with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+        with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             records.append(
                 Record.from_json(json.loads(text, parse_constant=finite, parse_float=finite))
             )

@@ -81,7 +81,7 @@ def telling_metrics(records: Sequence[Record], most: int) -> list[str]:
         own = [name for name in numeric if record.number(name) is not None]
         if own and not set(own) & set(chosen):
             chosen.append(own[0])
-    return list(dict.fromkeys([*chosen, *numeric]))[:most]
+    return list(dict.fromkeys([*sorted(chosen, key=names.index), *numeric]))[:most]
 
 
 def find_name(wanted: str, known: Collection[str]) -> str:

@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from bootstrap.errors import ClusterError
 from bootstrap.events import ignore
+from bootstrap.kube import STDOUT
 from bootstrap.kube.channels import FRAME_BYTES
 from bootstrap.kube.errors import StreamBroken
-from bootstrap.kube.exec import STDOUT, Exec
+from bootstrap.kube.exec import Exec
 from bootstrap.plan.names import WORK_DIR
 from bootstrap.plan.settings import Settings
 from bootstrap.verbs.logs import known_task

@@ -91,6 +91,7 @@ def test_the_instructor_sees_who_is_stuck_frees_idle_pods_and_exports_results(sp
     def freed(*words):
         return {e["student"]: e["is_deleted"] for e in teach("down", *words)["clusters"]}
 
+    assert "limits.memory is too small" in standings()[stuck]["detail"]
     job = ["up", "--ps", 0, "--workers", 1, "--script"]
     refused = student(stuck, *job, write_trainer())
     student(busy, *job, TRAINERS / "counter.py", "--detach").finish()

@@ -13,7 +13,7 @@ from bootstrap.hosts.transfer import file_names, write_history
 from bootstrap.hosts.transfer.checkpoints import restart_point
 from bootstrap.hosts.transfer.mirror import CheckpointSync
 from bootstrap.hosts.transfer.pod_files import Listing, PodFiles, Stat
-from bootstrap.kube.exec import STDOUT
+from bootstrap.kube import STDOUT
 from support import write
 
 LARGE = 2**21

@@ -15,9 +15,10 @@ from bootstrap.hosts.pods.usage import parse_usage
 from bootstrap.hosts.protocol import ProcessStatus, State
 from bootstrap.hosts.transfer.archives import Archive
 from bootstrap.hosts.transfer.pod_files import MAX_ANSWER_BYTES, Stat, batches, parse_files
+from bootstrap.kube import STDOUT
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import StreamBroken
-from bootstrap.kube.exec import STDOUT, Exec
+from bootstrap.kube.exec import Exec
 from bootstrap.plan.names import WORK_DIR, Json
 
 HELPERS = Path(__file__).parents[2] / "pod"

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 from bootstrap.errors import ClusterError
 from bootstrap.hosts.transfer.archives import is_plain_name, unpack
 from bootstrap.hosts.transfer.file_names import local_name, pod_name
+from bootstrap.kube import STDOUT
 from bootstrap.kube.errors import StreamBroken
-from bootstrap.kube.exec import STDOUT
 
 SCRIPT = Path(__file__).parents[2] / "pod" / "files.sh"
 MAX_ANSWER_BYTES = 64 * 2**20

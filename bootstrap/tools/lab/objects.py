@@ -37,6 +37,11 @@ class Allowance:
         return replace(other, **{k: v for k, v in asdict(self).items() if v is not None})
 
 
+CONTAINER_LIMITS = {
+    "type": "Container",
+    "default": {"memory": "1Gi"},
+    "defaultRequest": SMALL_REQUESTS,
+}
 UNCHANGED = Allowance()
 # The handout's largest job, with TensorBoard, has seven pods.
 USUAL_ALLOWANCE = Allowance(cpu="4", memory="10Gi", gpus=0)
@@ -55,7 +60,6 @@ def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> l
         return manifest
 
     security = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
-    limits = {"type": "Container", "default": {"memory": "1Gi"}, "defaultRequest": SMALL_REQUESTS}
     fence = {
         "podSelector": {},
         "policyTypes": ["Ingress"],
@@ -73,7 +77,7 @@ def student_manifests(student: str, allowance: Allowance = USUAL_ALLOWANCE) -> l
         header("v1", "Namespace", ACCOUNTS, LAB_LABELS),
         header("v1", "Namespace", home, own | security),
         inside("v1", "ResourceQuota") | {"spec": quota},
-        inside("v1", "LimitRange") | {"spec": {"limits": [limits]}},
+        inside("v1", "LimitRange") | {"spec": {"limits": [CONTAINER_LIMITS]}},
         inside("networking.k8s.io/v1", "NetworkPolicy") | {"spec": fence},
         inside("v1", "ServiceAccount", student, ACCOUNTS) | {"automountServiceAccountToken": False},
         # With no data, so that applying them again keeps what they hold.

@@ -13,7 +13,7 @@ from bootstrap.results.record import Record
 from bootstrap.run.class_history import records_in
 from bootstrap.tools.lab.classroom import as_instructor, enrolled_with_names
 from bootstrap.tools.lab.objects import namespace_of
-from bootstrap.tools.lab.progress import Progress, most_urgent, progress_of, progress_of_run
+from bootstrap.tools.lab.progress import most_urgent, not_started, progress_of, progress_of_run
 from bootstrap.verbs.remote import connect
 from bootstrap.verbs.survey import Sighting, survey
 
@@ -106,7 +106,7 @@ def standing_of(place: Place) -> Standing:
     past = [each for each in records_in(place.history) if each.id not in {r.id for r in records}]
     if past and not any((each.started or "") > (past[-1].started or "") for each in records):
         found.append(progress_of_run(past[-1]))
-    progress = most_urgent(found) if found else Progress("not started")
+    progress = most_urgent(found) if found else not_started(place.quota)
     used, hard = (place.quota.get("status", {}).get(key, {}) for key in ("used", "hard"))
     return Standing(
         student=place.student,

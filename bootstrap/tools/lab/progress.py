@@ -9,13 +9,18 @@ from bootstrap.errors import BootstrapError
 from bootstrap.hosts.pods import obstacles
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.hosts.protocol import TASK
+from bootstrap.kube.quantities import amount, demand, with_defaults
+from bootstrap.plan.names import Json
+from bootstrap.plan.templates import blank_template
 from bootstrap.results.log_parser import as_shown
 from bootstrap.results.readings import LineReader
 from bootstrap.results.record import Record
+from bootstrap.tools.lab.objects import CONTAINER_LIMITS
 from bootstrap.tools.runs import telling_metrics
 from bootstrap.verbs.survey import Sighting
 
 BY_URGENCY = ("unknown", "waiting", "running", "failed", "idle", "stopped", "finished")
+DEFAULT_PODS = 4
 
 
 class Progress(NamedTuple):
@@ -29,6 +34,16 @@ class Progress(NamedTuple):
 
 def most_urgent(found: Sequence[Progress]) -> Progress:
     return min(found, key=lambda each: BY_URGENCY.index(each.state))
+
+
+def not_started(quota: Json) -> Progress:
+    """`doctor` stops such a student at the handout's first line, and leaves no trace."""
+    pod = with_defaults(blank_template()["spec"], [{"spec": {"limits": [CONTAINER_LIMITS]}}])
+    hard = quota.get("spec", {}).get("hard", {})
+    for name, needed in demand([pod] * DEFAULT_PODS).items():
+        if name in hard and needed > amount(hard[name]):
+            return Progress("not started", f"The quota of {name} is too small for the default job.")
+    return Progress("not started")
 
 
 def progress_of(cluster: Sighting, record: Record) -> Progress:
