@@ -38,6 +38,8 @@ UNSEEN_FAULT = 60
 """A network that failed while no supervisor could watch may break connections this much later."""
 BUSY_CLUSTER = 7 * 24 * 3600
 """For --wait."""
+OWNER_COLLECTS = 30 * 60
+"""A new run waits this long for a teammate's command to collect the last one."""
 
 EVALUATOR = 15 * 60
 """Its default --grace. A stock Estimator's evaluator sleeps for 120 s, and then for 600 s."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bootstrap.results.record import Record, Source
+from bootstrap.results.record import Record, Source, now
 
 CLUSTER_RUNS, CLUSTER_BYTES = 20, 1500
 CLASS_RUNS, CLASS_BYTES = 200, 4500
@@ -26,6 +26,14 @@ def shortened(record: Record, most_bytes: int) -> Record:
         if len(json.dumps(record.to_json())) > most_bytes:
             record = replace(record, **cut)
     return record
+
+
+def discarded(record: Record) -> Record:
+    """After `down --force`."""
+    if not record.is_live:
+        return record
+    error = {"message": "It was deleted before anyone saw how it ended.", "remedy": ""}
+    return replace(record, state="stopped", error=error, ended=now(), tasks=[])
 
 
 def with_run(history: Sequence[Record], record: Record) -> tuple[Record, ...]:

@@ -32,7 +32,15 @@ def with_reported_metrics(record: Record, folder: Path) -> Record:
         files, record = [], record.with_warnings([TOO_MANY_EVENTS])
     # A resumed run's folder, and a TFJob's own, may hold the events of an earlier run.
     since = record.began if settings.keys() & {"resume", "file"} else 0
-    summarised = Series(each for path in files for each in summaries(path, output, since))
+    try:
+        summarised = Series(each for path in files for each in summaries(path, output, since))
+    except Exception as error:  # a TensorBoard that does not import must not hold up the results
+        message = (
+            f"The event files cannot be read, so the metrics lack their values: {error!r:.200}."
+        )
+        remedy = "Try a newer TensorBoard: pip install --upgrade tensorboard"
+        summarised = Series([])
+        record = record.with_warnings([RunWarning(message=message, remedy=remedy)])
     printed = Series(printed_readings(record, folder))
     trained = summarised.trained.keys() | printed.trained.keys()
     found: Json = summarised.last_values(trained) | printed.last_values(trained)

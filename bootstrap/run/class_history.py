@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from dataclasses import replace
 
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
@@ -10,8 +9,6 @@ from bootstrap.plan.names import LAB_HISTORY, LAB_LABELS, LAB_PREFIX, Json, has_
 from bootstrap.results.folder import finite
 from bootstrap.results.history import CLASS_BYTES, CLASS_RUNS, shortened
 from bootstrap.results.record import Record
-
-DISCARDED = {"message": "It was deleted with `bootstrap down --force`.", "remedy": ""}
 
 
 def find_history(api: Api) -> Json | None:
@@ -26,8 +23,6 @@ def remember(api: Api, record: Record) -> None:
     """Each run has its own key, so two clusters of one student never overwrite each other."""
     if record.state == "idle" or not (history := find_history(api)):
         return
-    if record.is_live:
-        record = replace(record, state="stopped", error=DISCARDED)
     others = [each.id for each in records_in(history) if each.id != record.id]
     kept = {record.id, *others[1 - CLASS_RUNS :]}
     data: Json = {key: None for key in history.get("data", {}) if key not in kept}

@@ -18,6 +18,7 @@ from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.manifests import header
 from bootstrap.plan.names import Json, has_labels, labels, store_name
+from bootstrap.results.history import discarded
 from bootstrap.run.class_history import remember
 from bootstrap.run.codec import decode, encode
 from bootstrap.run.state import StoredRun
@@ -124,7 +125,7 @@ class ClusterStore:
         found = self._api.get("ConfigMap", self._name)
         if found and has_labels(found, self._labels):
             with contextlib.suppress(ClusterError):  # this is also the way out of a damaged one
-                remember(self._api, run_in(found).status.record)
+                remember(self._api, discarded(run_in(found).status.record))
             self._api.delete("ConfigMap", self._name)
 
     def store_variables(self, variables: Mapping[str, str]) -> None:

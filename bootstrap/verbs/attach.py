@@ -4,7 +4,7 @@ import contextlib
 import time
 from dataclasses import replace
 
-from bootstrap.errors import InputError
+from bootstrap.errors import ClusterError, InputError
 from bootstrap.event_queue import EventQueue, raise_listener_failure
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.protocol import Hosts
@@ -43,6 +43,11 @@ def attach(settings: Settings, on_event: Listener = ignore, *, run: str | None =
             if current and current.state != "idle":
                 text = f"The cluster now has the run {current.id} of {current.owner}."
                 events(Notice(f"{text} To follow that one, give its id to `bootstrap attach`."))
+            elif displaced.error and not displaced.ended:
+                raise ClusterError(
+                    f"There is no run to attach to. {displaced.error['message']}",
+                    displaced.error["remedy"],
+                )
             return displaced
         stored = remote.require_run(stored)
         record = stored.status.record

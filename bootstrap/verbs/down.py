@@ -1,9 +1,10 @@
 """`down`: collect what nobody has collected, then delete the cluster."""
 
+import contextlib
 import time
 from dataclasses import replace
 
-from bootstrap.errors import ClusterError
+from bootstrap.errors import ClusterError, InputError
 from bootstrap.event_queue import EventQueue
 from bootstrap.events import Listener, Notice, Phase, ignore
 from bootstrap.hosts.parallel import Cancellation
@@ -11,6 +12,7 @@ from bootstrap.hosts.pods import objects
 from bootstrap.kube.errors import Refused, Unreachable
 from bootstrap.plan.names import store_name
 from bootstrap.plan.settings import Settings
+from bootstrap.results.history import discarded
 from bootstrap.results.log_parser import LogParser
 from bootstrap.run.actions import Actions
 from bootstrap.run.lease import Lease, Superseded
@@ -37,6 +39,8 @@ def down(
             ask_before_taking(remote, run, confirm, is_discarded=force)
         if force:
             remote.store.drop()
+            if run:
+                note_discarded(remote, run)
         deleted = collect_and_delete(remote, None if force else run)
         if volumes:
             deleted += objects.delete_claims(api, name)
@@ -55,6 +59,14 @@ def read_unless_damaged(remote: Remote, force: bool) -> StoredRun | None:
         if not force or isinstance(error, Unreachable | Refused):
             raise
         return None
+
+
+def note_discarded(remote: Remote, run: StoredRun) -> None:
+    """So that a run folder here does not say for ever that the run is live."""
+    with contextlib.suppress(InputError, OSError):
+        folder = remote.folder(run)
+        if folder.load().is_live:
+            folder.save(replace(discarded(run.status.record), collected=False))
 
 
 def collect_and_delete(remote: Remote, run: StoredRun | None) -> list[str]:

@@ -30,7 +30,7 @@ def user_of(api: Api) -> str:
     request = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
     try:
         known_as = str(api.create(request)["status"]["userInfo"].get("username", ""))
-    except Refused:  # before Kubernetes 1.28
+    except (Refused, KeyError):  # before Kubernetes 1.28
         return login()
     if known_as.startswith("system:serviceaccount:"):
         known_as = known_as.rpartition(":")[2]

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from bootstrap import timeouts
 from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.event_queue import EventQueue
-from bootstrap.events import Listener, Notice, Phase, ignore
+from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.local.hosts import LocalHosts
 from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings, with_cluster_flags
@@ -22,21 +22,16 @@ from bootstrap.results.history import with_run
 from bootstrap.results.log_parser import LogParser
 from bootstrap.results.record import Record
 from bootstrap.run.actions import Actions
-from bootstrap.run.lease import Lease, LeaseWatch, Superseded
+from bootstrap.run.lease import Lease, Superseded
 from bootstrap.run.state import StoredRun
 from bootstrap.run.store import MemoryStore, secret_values
 from bootstrap.run.supervisor import supervise
 from bootstrap.verbs.attach import wait_for_run
+from bootstrap.verbs.busy import Busy, await_idle, busy, ensure_idle
 from bootstrap.verbs.handover import hand_over, with_possible_supervisor
 from bootstrap.verbs.owner import Confirm, login
 from bootstrap.verbs.remote import Remote
 from bootstrap.verbs.request import Request, make_request, new_folder
-from bootstrap.verbs.status import is_busy, is_supervised
-from bootstrap.verbs.stop import ask_before_taking, secure_results
-
-
-class Busy(ClusterError):
-    """The cluster has a live run. --wait waits for its end."""
 
 
 def up(
@@ -111,47 +106,6 @@ def up_locally(request: Request, on_event: Listener) -> Record:
         folder.unlock()
 
 
-def ensure_idle(
-    remote: Remote, earlier: Record | None, confirm: Confirm | None
-) -> StoredRun | None:
-    """Refuse a live run, and collect a finished one. Returns what is stored after that."""
-    run = remote.store.read()
-    if run and is_busy(remote, run):
-        raise busy(remote, f"{whose(run.status.record, remote)} is live")
-    if run and run.status.record.is_foreign(remote.user):
-        # Its owner's own command may be collecting it just now.
-        if not run.status.is_at_rest and is_supervised(remote, run):
-            raise busy(remote, f"{whose(run.status.record, remote)} is being collected")
-        ask_before_taking(remote, run, confirm)
-    # The run to resume may have been collected on another machine only.
-    lacking = earlier.id if earlier and not earlier.collected else None
-    if run and (run.status.phase != "done" or run.status.record.id == lacking):
-        run = secure_results(remote, run)
-    if run and run.status.phase != "done":
-        raise busy(remote, f"{run.status.record.id} is live")
-    return run
-
-
-def whose(record: Record, remote: Remote) -> str:
-    return f"{record.id} of {record.owner}" if record.is_foreign(remote.user) else record.id
-
-
-def await_idle(request: Request, on_event: Listener, deadline: float) -> bool:
-    """False if the cluster is still busy at the deadline."""
-    remote, lease_watch = Remote(request.settings, on_event), LeaseWatch()
-    on_event(Phase("Waiting", f"the cluster {remote.name} is busy with another run"))
-    while time.monotonic() < deadline:
-        time.sleep(1)
-        run = remote.watched_store.read()
-        if not run or run.status.is_at_rest:
-            return True
-        if lease_watch.is_free(run, time.monotonic(), remote.watched_store.troubled_at):
-            if not is_busy(remote, run):  # with no supervisor, only the pods know
-                return True
-            time.sleep(4)
-    return False
-
-
 def placed(
     run: StoredRun, remote: Remote, has_variables: bool, last: StoredRun | None
 ) -> StoredRun:
@@ -176,14 +130,6 @@ def claim(remote: Remote, run: StoredRun, variables: dict[str, str]) -> Lease:
         remote.store.drop()
         raise
     return lease
-
-
-def busy(remote: Remote, how: str) -> Busy:
-    return Busy(
-        f"The cluster {remote.name} is busy: its run {how}.",
-        "Follow it with `bootstrap attach`, end it with `bootstrap stop`, wait for it with --wait, "
-        "or use another --name.",
-    )
 
 
 def secret_variables(remote: Remote, settings: Settings) -> dict[str, str]:

@@ -60,7 +60,7 @@ def test_a_teammate_is_asked_and_the_first_owner_is_told_the_truth(space, first)
 def test_a_run_that_went_with_its_cluster_is_not_called_live(space, first):
     hers = first(*counter("--detach", ps=0, workers=1)).json["id"]
     space.run("down")
-    for command in first("runs"), first("status"), first("attach", code=1):
+    for command in first("runs"), first("status"), first("attach", code=3):
         assert f"no longer knows the run {hers}" in command.text and "running" not in command.text
 
 

@@ -1,6 +1,7 @@
 """The lines here are as Estimators, Keras 2 and Keras 3 print them."""
 
 import json
+import sys
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from bootstrap.events import Progress
 from bootstrap.results.folder import RunFolder
 from bootstrap.results.log_parser import LogParser
-from bootstrap.results.metrics import curves_of
+from bootstrap.results.metrics import curves_of, with_reported_metrics
 from bootstrap.results.readings import LineReader
 from bootstrap.results.record import Record, TaskRecord
 from support import write
@@ -126,6 +127,17 @@ def test_other_lines_give_no_metrics(tmp_path):
 def test_the_record_stays_small_whatever_is_printed(tmp_path):
     log = "".join(f"metric_{n} = 1.0, step = {n}\n" for n in range(5000))
     assert len(collected(tmp_path, worker=log).metrics) == 200
+
+
+def test_a_broken_tensorboard_costs_only_a_warning(tmp_path, monkeypatch):
+    write("site/tensorboard/__init__.py", "raise TypeError('another protobuf')")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    for name in [name for name in sys.modules if name.startswith("tensorboard")]:
+        monkeypatch.delitem(sys.modules, name)
+    write("output/events.out.tfevents.1", "")
+    record = Record(id="run", state="succeeded", settings={"script": "a"}, metrics={"score": 1})
+    record = with_reported_metrics(record, tmp_path)
+    assert record.metrics == {"score": 1} and "another protobuf" in record.warnings[0]["message"]
 
 
 WORDS = ["Epoch ", "1", "/", "0", " - ", "loss", ": ", " = ", "step", "1e999", "[=]", "nan", " "]
