@@ -68,7 +68,7 @@ def test_the_handout_works_from_top_to_bottom_with_a_students_kubeconfig(space, 
     space.env |= {"KUBECONFIG": str(space.folder / seats[0]["kubeconfig"])}
     follow_handout(space)
     remembered = teach("results", seats[0]["student"])["runs"]
-    assert [each["id"] for each in remembered] == sorted(os.listdir("runs"))
+    assert [each["id"] for each in remembered] == sorted(os.listdir("tensorflow-lab/runs"))
     assert kubectl(Path(seats[0]["kubeconfig"]), "get", "pods", "-o=name") == ""
 
 
