@@ -82,7 +82,7 @@ def repetition(settings: Settings, scratch: Path) -> Repetition:
     index = read_index(folder)
     if not index:
         return Repetition(earlier, settings, completed(settings), None, {}, [])
-    changed, missing = restore_code(folder, scratch)
+    changed, missing = restore_code(index, folder, scratch)
     problems = []
     remedy = "The run folder has no true copy. It keeps no file that may hold a secret."
     for how, names in ("have changed", changed), ("are missing", missing):

@@ -73,13 +73,15 @@ def read_index(folder: Path) -> dict[str, dict[str, str]]:
         return {}
 
 
-def restore_code(folder: Path, target: Path) -> tuple[list[str], list[str]]:
+def restore_code(
+    index: Mapping[str, Mapping[str, str]], folder: Path, target: Path
+) -> tuple[list[str], list[str]]:
     """Copy each file from the run folder, or else from where it came from.
 
     Returns the names of those that differ from what the run had, and of those that are missing.
     """
     changed, missing = [], []
-    for name, entry in read_index(folder).items():
+    for name, entry in index.items():
         places = [path for path in (Path(entry["path"]), folder / name) if path.is_file()]
         found = [File.scan(path, is_code=name != JOB_FILE) for path in places]
         same = [file for file in found if content_digest(file) == entry["digest"]]

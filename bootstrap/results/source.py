@@ -27,8 +27,8 @@ def code_files(settings: Settings, payload: Payload) -> dict[str, File]:
     return files
 
 
-def describe(settings: Settings, payload: Payload) -> Source:
-    code, commit, is_dirty = code_files(settings, payload), None, None
+def describe(settings: Settings, code: Mapping[str, File], data: Mapping[str, File]) -> Source:
+    commit, is_dirty = None, None
     if place := settings.code or settings.script or settings.file:
         folder = Path(place) if settings.code else Path(place).parent
         paths = [file.path.parent.resolve() / file.path.name for file in code.values()]
@@ -37,7 +37,7 @@ def describe(settings: Settings, payload: Payload) -> Source:
         digest=joint_digest(code),
         git_commit=commit,
         is_dirty=is_dirty,
-        data_digest=joint_digest(payload.part("data")),
+        data_digest=joint_digest(data),
         variables_digest=fingerprint(task_environment(settings)),
         images={},
     )

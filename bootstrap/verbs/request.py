@@ -106,7 +106,7 @@ def gather_inputs(settings: Settings, on_event: Listener, code: Files | None = N
         text = "The code is over 50 MiB or 10,000 files, so the run folder keeps only its digest."
         on_event(Notice(text))
     origins = {name: str(file.path.absolute()) for name, file in files.items()}
-    return Inputs(payload, describe(settings, payload), files, origins)
+    return Inputs(payload, describe(settings, files, payload.part("data")), files, origins)
 
 
 def plan_request(settings: Settings, on_event: Listener, inputs: Inputs | None = None) -> Request:
