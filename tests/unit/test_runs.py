@@ -83,7 +83,11 @@ def test_prune_shows_and_asks_and_spares_live_and_uncollected_runs():
     store("uncollected", 9, collected=False)
     store("theirs", 9, owner="first", collected_by="second")
     assert "needs a unit" in run("runs", "--prune", "--yes", "--older-than", 30, code=2).text
-    asked = run("runs", "--prune", code=2).text
+    # Through one pipe, as two would not keep the order of the table and the question.
+    pipes = {"input": "", "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    refused = subprocess.run([*BOOTSTRAP, "runs", "--prune"], **pipes)
+    asked = refused.stdout
+    assert refused.returncode == 2
     assert asked.index("old  ") < asked.index("Delete 1 run here?") and len(left()) == 4
     assert "live stays" in asked and "uncollected stays" in asked
     subprocess.run([*BOOTSTRAP, "runs", "--prune"], input=b"y\n", check=True)
