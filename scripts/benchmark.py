@@ -9,12 +9,25 @@ import tempfile
 from pathlib import Path
 
 import bootstrap
-from benchmarks import classroom, commands, copies, crowd, starting, supervising, training
+from benchmarks import (
+    classroom,
+    commands,
+    copies,
+    crowd,
+    dead_node,
+    network,
+    starting,
+    supervising,
+    training,
+)
 from harness import lab
 from harness.space import Space
 
 PARTS = {
     "starting": starting.measure,
+    "delay": network.measure_delay,
+    "upload": network.measure_upload,
+    "dead-node": dead_node.measure,
     "commands": commands.measure,
     "training": training.measure,
     "scaling": training.measure_scaling,

@@ -6,12 +6,20 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from bootstrap.kube.api import Api
 from harness import lab
 from harness.space import Json, Space, manifest
 
 TASKS = [(job, index) for job in ("ps", "worker") for index in (0, 1)]
+
+
+class Times(NamedTuple):
+    """Seconds from the first object's creation. The end is the chief's last line."""
+
+    to_first_step: float
+    to_end: float
 
 
 def task_objects(
@@ -45,8 +53,10 @@ def task_objects(
     ]
 
 
-def seconds_to_first_step(space: Space, code: Path, *flags: str) -> float:
+def run_job(space: Space, code: Path, *flags: str) -> Times:
     """The time comes from the node's log afterwards, so watching costs the baseline nothing."""
+    # The code and data are in place on a hostPath, which `restricted` forbids.
+    space.admin("label", "namespace", space.namespace, "pod-security.kubernetes.io/enforce-")
     api = Api(str(space.admin_kubeconfig), None, space.namespace)
     objects = [
         each for job, index in TASKS for each in task_objects(space, job, index, code, flags)
@@ -57,5 +67,9 @@ def seconds_to_first_step(space: Space, code: Path, *flags: str) -> float:
     space.admin("wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=3m", "pod/worker-0")
     logs = "".join(space.admin("logs", "--timestamps", f"worker-{index}") for index in (0, 1))
     space.admin("delete", "pods,services", "-l", "baseline")
-    first = min(re.findall(r"(?m)^(\S+\.\d{6})\d*Z .*global step", logs))
-    return datetime.fromisoformat(first + "+00:00").timestamp() - began
+
+    def until(words: str) -> float:
+        first = min(re.findall(rf"(?m)^(\S+\.\d{{6}})\d*Z .*{words}", logs))
+        return datetime.fromisoformat(first + "+00:00").timestamp() - began
+
+    return Times(until("global step"), until("model and metrics are in"))
