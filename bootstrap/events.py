@@ -30,11 +30,12 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Transfer:
-    """A download's progress in bytes. `total` is 0 where it is unknown."""
+    """A download's or an upload's progress in bytes. `total` is 0 where it is unknown."""
 
     name: str
     done: int
     total: int
+    is_upload: bool = False
 
 
 @dataclass(frozen=True)

@@ -171,6 +171,8 @@ def progress_line(progress: Progress | Transfer) -> Table:
     if isinstance(progress, Transfer):
         done, total = progress.done, progress.total
         facts = [progress.name, f"{done / 1e6:.1f} MB"]
+        if progress.is_upload:
+            facts[-1] += f" of {total / 1e6:.1f} MB"
     else:
         done, total = progress.step, progress.total
         facts = [f"step {done}" + (f"/{total}" if total else "")]

@@ -71,6 +71,11 @@ class DaemonPool:
         return future
 
 
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """For a call that need not wait for the next ones, as each costs a round trip."""
+    return DaemonPool().submit(lambda _: work(), None)
+
+
 def for_each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Every result, in order. The first failure is raised once all the work has ended."""
     pool = DaemonPool()

@@ -35,9 +35,9 @@ class Channels:
                 self._socket.abort()  # wakes a thread that waits for a frame
             self._socket.shutdown()
 
-    def wait_for_ever(self) -> None:
-        """For a stream that a person uses, and may leave idle."""
-        self._socket.settimeout(None)
+    def set_silence(self, seconds: float | None) -> None:
+        """None is for a stream that a person uses, and may leave idle."""
+        self._socket.settimeout(seconds)
 
     def send(self, channel: int, data: bytes) -> None:
         with self._breaking():

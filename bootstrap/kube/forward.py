@@ -59,7 +59,7 @@ def forward(listener: Listener, api: Api, find_pod: Callable[[], str], port: int
 def relay(client: socket.socket, api: Api, pod: str, port: int) -> None:
     opened = api.open_socket(api.path("Pod", f"{pod}/portforward"), {"ports": port}, [V4], 15)
     with Channels(opened, pod) as channels:
-        channels.wait_for_ever()
+        channels.set_silence(None)
         threading.Thread(target=pass_requests, args=(client, channels), daemon=True).start()
         greeted: set[int] = set()
         for channel, data in channels.frames():

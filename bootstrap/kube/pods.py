@@ -84,8 +84,15 @@ class Pod:
         return "deletionTimestamp" in self.raw["metadata"]
 
     @property
+    def is_placeholder(self) -> bool:
+        """See hosts/pods/placeholders.py."""
+        owners = self.raw["metadata"].get("ownerReferences", [])
+        return any(owner["kind"] == "ConfigMap" for owner in owners)
+
+    @property
     def is_leaving(self) -> bool:
-        return self.is_deleted or self.status.get("phase") in ("Failed", "Succeeded")
+        has_ended = self.status.get("phase") in ("Failed", "Succeeded")
+        return self.is_deleted or has_ended or self.is_placeholder
 
     @property
     def is_running(self) -> bool:

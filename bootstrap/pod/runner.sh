@@ -39,11 +39,21 @@ unpack() {
     { tar -x -o -f - -C "$1" || { cat >/dev/null && false; }; }
 }
 
+# Python would take an edit for the old file, if it has the same size and second.
+remove_bytecode() { find $root/code -name '*.pyc' -exec rm -f {} +; }
+
 # receive SIZE: unpack an upload. Its manifest comes last, so a cut one is never taken for whole.
 receive() {
-  find $root/code -name '*.pyc' -exec rm -f {} +
+  remove_bytecode
   rm -f $root/upload.new
   unpack $root "$1" && mv $root/upload.new $root/upload.json
+}
+
+# offer SIZE, fetch SIZE: the two ends of a copy from pod to pod.
+offer() { "$(cat $root/image.python)" $root/bin/share.py offer "$1"; }
+fetch() {
+  remove_bytecode
+  "$(cat $root/image.python)" $root/bin/share.py fetch "$1"
 }
 
 # remove SIZE: delete the quoted names, and the folders that this empties.
@@ -261,7 +271,8 @@ follow() {
 
 # is_starting PORT: does the task run, and not yet listen there?
 is_starting() {
-  is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A "
+  is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A " ||
+    printf no
 }
 
 # Is there a process that a person has started? Ours belong to the container, a task or this script.
@@ -285,6 +296,17 @@ unused_for() {
 
 # reach SIZE: try to connect to each host:port on standard input.
 reach() { head -c "$1" | "$(cat $root/image.python)" $root/bin/reach.py; }
+
+# serve KEY: run the verb on each line, as an exec for each would cost four round trips.
+# A line begins with KEY, so input that a failed verb has left unread is never run.
+serve() {
+  set -f
+  while read -r key words && [ "$key" = "$1" ]; do
+    # shellcheck disable=SC2086
+    sh "$0" $words
+  done
+  exit
+}
 
 "$@"
 status=$?

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bootstrap.errors import InputError
 from bootstrap.events import Listener, Notice, ignore
-from bootstrap.hosts.pods.runner import HELPERS
+from bootstrap.hosts.pods.helpers import HELPERS
 from bootstrap.plan.manifests import manifests, to_yaml
 from bootstrap.plan.payload.files import File
 from bootstrap.plan.payload.inputs import gather_payload

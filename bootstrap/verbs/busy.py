@@ -20,10 +20,10 @@ class Busy(ClusterError):
 
 
 def ensure_idle(
-    remote: Remote, earlier: Record | None, confirm: Confirm | None
+    remote: Remote, stored: StoredRun | None, earlier: Record | None, confirm: Confirm | None
 ) -> StoredRun | None:
     """Refuse a live run, and collect a finished one. Returns what is stored after that."""
-    run = after_owner_collects(remote)
+    run = after_owner_collects(remote, stored)
     if run and is_busy(remote, run):
         raise busy(remote, f"{whose(run.status.record, remote)} is live")
     if run:
@@ -37,14 +37,15 @@ def ensure_idle(
     return run
 
 
-def after_owner_collects(remote: Remote) -> StoredRun | None:
+def after_owner_collects(remote: Remote, run: StoredRun | None) -> StoredRun | None:
     """What is stored, once a teammate's command has finished with a run that has just ended."""
     deadline = time.monotonic() + timeouts.OWNER_COLLECTS
-    while (run := remote.store.read()) and time.monotonic() < deadline:
+    while run and time.monotonic() < deadline:
         record = run.status.record
         if record.is_live or not record.is_foreign(remote.user) or not is_supervised(remote, run):
             break
         remote.on_event(Phase("Waiting", f"the run {whose(record, remote)} is being collected"))
+        run = remote.store.read()
     return run
 
 

@@ -92,5 +92,5 @@ def open_shell(settings: Settings, task: str, command: Sequence[str], tty: bool)
     if not tty:
         argv = [*WITH_FRAMED_INPUT, *argv]
     session = Exec(remote.api, pod.name, argv, silence=15, stdin=True, tty=tty)
-    session.wait_for_ever()
+    session.set_silence(None)
     return session

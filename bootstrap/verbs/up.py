@@ -14,6 +14,7 @@ from bootstrap.errors import BootstrapError, ClusterError
 from bootstrap.event_queue import EventQueue
 from bootstrap.events import Listener, Notice, ignore
 from bootstrap.hosts.local.hosts import LocalHosts
+from bootstrap.hosts.parallel import in_background
 from bootstrap.hosts.pods import objects
 from bootstrap.plan.settings import Settings, with_cluster_flags
 from bootstrap.plan.settings.sources import checked
@@ -69,19 +70,26 @@ def submit(
 def up_in_cluster(request: Request, events: Listener, confirm: Confirm | None) -> Record:
     # 2. Check the cluster, and collect an earlier run that nobody has collected.
     remote = Remote(request.settings, events)
-    objects.check_names_are_free(remote.api, remote.name, request.run.spec.manifests)
+    manifests = request.run.spec.manifests
+    names = in_background(lambda: objects.check_names_are_free(remote.api, remote.name, manifests))
+    stored, user = in_background(remote.store.read), in_background(lambda: remote.user)
     variables = secret_variables(remote, request.settings) | request.variables
     run = with_possible_supervisor(remote, request.run)
-    run = placed(run, remote, bool(variables), ensure_idle(remote, request.earlier, confirm))
 
     with remote.hosts(run) as hosts:
+        names.result()
+        user.result()
+        last = ensure_idle(remote, stored.result(), request.earlier, confirm)
+        run = placed(run, remote, bool(variables), last)
+        hosts.look_ahead()
+
         # 3. Store the run in the cluster. From here on, any supervisor can finish it.
         with new_folder(request, run.status.record):
             lease = claim(remote, run, variables)
 
         # 4. Deploy, provision, prepare, train, stop and collect: see run/reconcile.py.
-        payload, user = request.inputs.payload, remote.user
-        actions = Actions(lease, hosts, request.folder, events, payload, variables, user)
+        payload = request.inputs.payload
+        actions = Actions(lease, hosts, request.folder, events, payload, variables, remote.user)
         parser = LogParser(events)
         with contextlib.suppress(Superseded):
             record = supervise(actions, parser, request.settings.detach)

@@ -4,12 +4,13 @@ import copy
 import re
 from collections.abc import Sequence
 
-from bootstrap.hosts.parallel import for_each
+from bootstrap.hosts.parallel import for_each, in_background
 from bootstrap.hosts.pods.objects import CLAIM, find_all, full_name, is_fenced
 from bootstrap.kube.api import Api
 from bootstrap.kube.errors import Refused
 from bootstrap.plan.names import TEMPLATE_HASH, Json, labels, selector
 
+LISTED = ("Service", "Deployment")  # in the order in which they are applied
 SECCOMP = "seccompProfile"
 NEWER_FIELD = (
     rf"securityContext\.({SECCOMP}|fsGroupChangePolicy): (field not declared|schema error)"
@@ -18,25 +19,29 @@ NEWER_FIELD = (
 
 def apply_all(api: Api, name: str, manifests: Sequence[Json], **query: str) -> list[Json]:
     """Returns the Deployments and Services that were there before."""
-    found = find_all(api, selector(labels(name)), ("Deployment", "Service"))
-    earlier = {full_name(each): each for each in found}
+    listing = in_background(lambda: find_all(api, selector(labels(name)), LISTED))
 
-    def apply(manifest: Json) -> None:
+    def apply(manifest: Json, earlier: Json | None = None) -> None:
         if manifest["kind"] == CLAIM and api.get(CLAIM, manifest["metadata"]["name"]):
             return
         try:
-            converge(api, manifest, earlier.get(full_name(manifest)), query)
+            converge(api, manifest, earlier, query)
         except Refused as refusal:
             is_policy = manifest["kind"] == "NetworkPolicy"
             if not (is_policy and refusal.status == 403 and is_fenced(api)):
                 raise
 
-    for_each(apply, [each for each in manifests if each["kind"] != "Deployment"])
-    for_each(apply, [each for each in manifests if each["kind"] == "Deployment"])
-    return found
+    for_each(apply, [each for each in manifests if each["kind"] not in LISTED])
+    found = {full_name(each): each for each in listing.result()}
+    for kind in LISTED:
+        wanted = [each for each in manifests if each["kind"] == kind]
+        for_each(lambda each: apply(each, found.get(full_name(each))), wanted)
+    return list(found.values())
 
 
 def converge(api: Api, manifest: Json, earlier: Json | None, query: dict[str, str]) -> None:
+    if earlier and not query and is_part_of(manifest, earlier):
+        return
     if earlier and (key := outdated_part(manifest, earlier)):
         # An apply alone would keep what another manager has set there, such as `kubectl apply`.
         api.overwrite(manifest, key, **query)
@@ -53,6 +58,16 @@ def converge(api: Api, manifest: Json, earlier: Json | None, query: dict[str, st
             if not unknown or without(manifest, unknown[1]) == manifest:
                 raise
             manifest = without(manifest, unknown[1])
+
+
+def is_part_of(wanted: object, found: object) -> bool:
+    """The server adds defaults. Unlike a stored hash, this also sees an edit by hand."""
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        keys = wanted.keys() - {"apiVersion"}  # the items of a list have none
+        return all(is_part_of(wanted[key], found.get(key)) for key in keys)
+    if isinstance(wanted, list) and isinstance(found, list):
+        return len(wanted) == len(found) and all(map(is_part_of, wanted, found))
+    return wanted == found or (wanted == "" and found is None)
 
 
 def outdated_part(manifest: Json, earlier: Json) -> str | None:

@@ -1,5 +1,6 @@
 """Waits until every role has its pods, readying each as it comes and replacing those that fail."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,6 +10,7 @@ from bootstrap.errors import ClusterError
 from bootstrap.events import Listener, Notice
 from bootstrap.hosts.parallel import DaemonPool
 from bootstrap.hosts.pods.obstacles import MORE_STORAGE, is_over_storage_limit
+from bootstrap.hosts.pods.placeholders import Placeholders
 from bootstrap.hosts.pods.retries import Retries
 from bootstrap.hosts.pods.route import ExecRoute
 from bootstrap.hosts.pods.waiting import Stopwatch, Waiting
@@ -50,6 +52,7 @@ class Discovery:
         self._before_failure: dict[tuple[str, str], set[str]] = {}
         """For each role and kind of failure, the pods that existed when it first happened."""
         self._stopwatch = Stopwatch()
+        self._placeholders, self._is_recovery = Placeholders(api, name, layout), is_recovery
         self._readying: dict[tuple[str, int], Future[str]] = {}
         self._pool = DaemonPool()
 
@@ -62,6 +65,7 @@ class Discovery:
                 ours = [pod for pod in everyone if self._is_ours(pod)]
                 pods = [pod for pod in ours if not pod.is_leaving]
                 ready_pods = [pod for pod in pods if pod.is_running and self._is_ready(pod, ready)]
+                self._clear_placeholders(everyone)
                 if len(ready_pods) == len(pods) and self._is_complete(pods):
                     return pods
                 self._note_evictions(ours)
@@ -73,6 +77,8 @@ class Discovery:
         finally:
             for future in self._readying.values():
                 future.cancel()
+            with contextlib.suppress(ClusterError):
+                self._placeholders.delete()
 
     def _is_ours(self, pod: Pod) -> bool:
         spec = self._layout.get(pod.role)
@@ -116,7 +122,7 @@ class Discovery:
 
     def _note_evictions(self, pods: list[Pod]) -> None:
         for pod in pods:
-            if pod.is_leaving and not pod.is_deleted:
+            if pod.is_leaving and not (pod.is_deleted or pod.is_placeholder):
                 words = pod.status.get("message", "").strip()
                 remedy = f"`kubectl describe node {pod.node}` may show more."
                 if is_over_storage_limit(words):
@@ -140,16 +146,31 @@ class Discovery:
             if is_old and pod.is_leaving and not pod.is_deleted:
                 self._api.delete("Pod", pod.name)
 
+    def _clear_placeholders(self, pods: list[Pod]) -> None:
+        if self._placeholders.is_over:
+            self._placeholders.delete()
+        for pod in pods:
+            if pod.is_placeholder and pod not in self._placeholders:
+                self._api.delete("Pod", pod.name, gracePeriodSeconds=0)
+
     def _clear_dead_nodes(self, pods: list[Pod]) -> None:
         """The scheduler uses a dead node for most of a minute, and it confirms no delete."""
         lasted = self._stopwatch.lasted
         for pod in pods:
             if pod.is_deleted:
                 grace = pod.raw["metadata"].get("deletionGracePeriodSeconds", 0)
-                is_stuck = lasted(("deleted", pod.uid)) > grace + 5
-            else:
-                is_doubtful = pod.is_unclaimed and pod.node in self._dead_nodes
-                is_stuck = is_doubtful and lasted(("unclaimed", pod.uid)) > UNCLAIMED_SECONDS
-            if is_stuck:
-                self._dead_nodes.add(pod.node)
-                self._api.delete("Pod", pod.name, gracePeriodSeconds=0)
+                if lasted(("deleted", pod.uid)) > grace + 5:
+                    self._dead_nodes.add(pod.node)
+                    self._api.delete("Pod", pod.name, gracePeriodSeconds=0)
+            elif (
+                pod.is_unclaimed and pod.node in self._dead_nodes and pod not in self._placeholders
+            ):
+                is_late = lasted(("unclaimed", pod.uid)) > UNCLAIMED_SECONDS
+                if is_late or self._placeholders.are_stuck_on(pod.node, pods):
+                    self._replace_stuck(pod, is_late)
+
+    def _replace_stuck(self, pod: Pod, is_late: bool) -> None:
+        if self._is_recovery and self._placeholders.add(pod):
+            self._discarded.add(pod.uid)
+        elif is_late:
+            self._api.delete("Pod", pod.name, gracePeriodSeconds=0)

@@ -10,10 +10,11 @@ from typing import TypeVar
 
 from bootstrap import timeouts
 from bootstrap.events import Listener, Notice, Phase
-from bootstrap.hosts.parallel import Cancellation, Cancelled, for_each
+from bootstrap.hosts.parallel import Cancellation, Cancelled, DaemonPool, for_each
 from bootstrap.hosts.pods import objects
 from bootstrap.hosts.pods.applying import SECCOMP, apply_all, without
 from bootstrap.hosts.pods.discovery import Discovery
+from bootstrap.hosts.pods.distribution import Distribution
 from bootstrap.hosts.pods.failures import failure_of, may_have_processes
 from bootstrap.hosts.pods.installing import remove_supervisor
 from bootstrap.hosts.pods.obstacles import check_image
@@ -21,10 +22,10 @@ from bootstrap.hosts.pods.output import PodOutput
 from bootstrap.hosts.pods.preloading import END_PRELOADER, THROUGH_PRELOADER
 from bootstrap.hosts.pods.retries import Retries
 from bootstrap.hosts.pods.route import ExecRoute
-from bootstrap.hosts.pods.runner import Runner
+from bootstrap.hosts.pods.runner import Inventory, Runner
 from bootstrap.hosts.pods.supervisor import SupervisorPod
 from bootstrap.hosts.pods.tasks import assign_tasks, label_pod
-from bootstrap.hosts.pods.upload import borrow, upload
+from bootstrap.hosts.pods.upload import borrow
 from bootstrap.hosts.protocol import (
     Failure,
     HostLost,
@@ -70,6 +71,7 @@ class PodHosts:
         self.deleted: list[str] = []
         self._dead_nodes: set[str] = set()
         self._replaced: set[str] = set()
+        self._runners: dict[str, Runner] = {}
         self._cleanup = contextlib.ExitStack()
         self._watch = PodWatch(self._api, selector(labels(name)))
         self._cleanup.callback(self._watch.close)
@@ -116,6 +118,15 @@ class PodHosts:
 
     def reach(self, pod: TaskPod, addresses: Sequence[str]) -> dict[str, str]:
         return self._with_retries(pod, lambda runner: runner.reach(addresses))
+
+    def look_ahead(self) -> None:
+        """Ask the pods that will stay what they hold, while the run is claimed and deployed."""
+        pool = DaemonPool()
+        for pod in map(Pod, self._watch.pods().values()):
+            wanted = self._spec.layout.get(pod.role)
+            is_current = wanted and wanted.template_hash == pod.template_hash
+            if is_current and pod.is_running and not self._spec.is_fresh:
+                self._runner(pod.name).look_ahead(pool)
 
     def deploy(self) -> None:
         self._on_event(Phase("Deploying", f"{self._name} in the namespace {self._api.namespace}"))
@@ -208,7 +219,7 @@ class PodHosts:
             while self._with_retries(pod, lambda runner: runner.is_starting(pod.port)):
                 if time.monotonic() > deadline:
                     return True
-                cancel.sleep(0.2)
+                cancel.sleep(0.05)
             return False
 
         return select(is_late, servers)
@@ -248,6 +259,8 @@ class PodHosts:
 
     def close(self) -> None:
         self._cleanup.close()
+        for runner in list(self._runners.values()):
+            runner.close()
 
     def _await_pods(
         self,
@@ -256,14 +269,18 @@ class PodHosts:
         is_outdated: Callable[[Pod], bool],
         cancel: Cancellation,
     ) -> list[Pod]:
-        def make_ready(pod: Pod) -> None:
-            runner = self._runner(pod.name)
-            inventory = runner.install()
+        distribution = Distribution(payload, self._on_event)
+
+        def inspect(pod: Pod) -> Inventory:
+            inventory = self._runner(pod.name).install()
             is_hindered = inventory.image.get("has_threads") is False and pod.has_default_seccomp
             if is_hindered and not is_restart:  # in a restart, the other pods hold results
                 raise SeccompTooOld
             check_image(pod.image, inventory.image, self._job, pod.role)
-            upload(runner, inventory, payload)
+            return inventory
+
+        def make_ready(pod: Pod) -> None:
+            distribution.deliver(self._runner(pod.name), pod.ip, lambda: inspect(pod))
 
         discovery = Discovery(
             self._api,
@@ -285,7 +302,8 @@ class PodHosts:
         label_pod(self._api, pod, task, kubeflows)
 
     def _runner(self, pod_name: str) -> Runner:
-        return Runner(self._api, pod_name, self._job.silence_timeout)
+        new = Runner(self._api, pod_name, self._job.silence_timeout)
+        return self._runners.setdefault(pod_name, new)
 
     def _with_retries(self, pod: TaskPod, call: Callable[[Runner], T]) -> T:
         """Streams drop, and every call may be repeated: try until the pod is gone or silent."""

@@ -3,7 +3,7 @@
 import shlex
 from functools import cache
 
-from bootstrap.hosts.pods.runner import HELPERS
+from bootstrap.hosts.pods.helpers import HELPERS
 from bootstrap.plan.launch import PYTHON
 from bootstrap.plan.names import TASK_MARK, WORK_DIR
 

@@ -1,16 +1,19 @@
 """The client of pod/runner.sh: one method for each of its verbs, on one pod."""
 
+import contextlib
 import json
 import re
 import shlex
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from typing import cast, get_args
 
 from bootstrap import timeouts
 from bootstrap.errors import ClusterError
+from bootstrap.hosts.parallel import DaemonPool
+from bootstrap.hosts.pods.helpers import RUNNER, helper_archive, opening_script
+from bootstrap.hosts.pods.kept_shell import KeptShell
 from bootstrap.hosts.pods.usage import parse_usage
 from bootstrap.hosts.protocol import ProcessStatus, State
 from bootstrap.hosts.transfer.archives import Archive
@@ -21,8 +24,8 @@ from bootstrap.kube.errors import StreamBroken
 from bootstrap.kube.exec import Exec
 from bootstrap.plan.names import WORK_DIR, Json
 
-HELPERS = Path(__file__).parents[2] / "pod"
-RUNNER = f"{WORK_DIR}/bin/runner.sh"
+Input = Sequence[Iterable[bytes]]
+"""Its parts can be read again, for another try."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class RunnerFailed(ClusterError):
     """The pod answered, but the command failed: trying again would not help."""
 
     def __init__(self, pod: str, status: int, words: str) -> None:
+        self.words = words
         is_full = "No space left" in words
         super().__init__(
             f"A bootstrap command failed in the pod {pod}: {words or f'exit code {status}'}",
@@ -54,15 +58,29 @@ class Runner:
 
     def __init__(self, api: Api, pod: str, silence: float = timeouts.SILENCE) -> None:
         self._api, self.pod, self._silence = api, pod, silence
+        self._kept = KeptShell()
+        self._early_look: Future[str] | None = None
+
+    def close(self) -> None:
+        """Needed after `install` or `look_ahead`, which leave a shell open for the next verbs."""
+        self._kept.close()
+
+    def look_ahead(self, pool: DaemonPool) -> None:
+        """Begin the part of `install` that changes nothing."""
+        self._early_look = pool.submit(Runner._look, self)
 
     def install(self) -> Inventory:
-        """Send the runner and its helpers, and ask what the pod holds."""
-        helpers = helper_archive()
-        script = (
-            f"mkdir -p {WORK_DIR}/bin && head -c {helpers.size} | tar -x -o -f - -C {WORK_DIR}/bin"
-            f" && exec sh {RUNNER} inspect; printf '\\nrunner-exit 1\\n'"
-        )
-        image, uploaded, files = self._answer(["sh", "-c", script], helpers).split("\n", 2)
+        """Send the runner and its helpers if the pod lacks them, and ask what it holds."""
+        early, self._early_look = self._early_look, None
+        answer = early.result() if early else self._look()
+        shell = self._kept.take()
+        if not answer:
+            if not shell:
+                raise StreamBroken(f"The connection to the pod {self.pod} was idle for too long.")
+            answer = self._exchange(shell, [helper_archive()[0]])
+        elif shell:
+            self._kept.keep(shell)
+        image, uploaded, files = answer.split("\n", 2)
         manifest = {name: (digest, mtime) for name, (digest, mtime) in json.loads(uploaded).items()}
         return Inventory(json.loads(image), manifest, parse_files(files))
 
@@ -96,20 +114,25 @@ class Runner:
         return dict(json.loads(self._ask("cat", f"{WORK_DIR}/image.facts")))
 
     def receive(self, archive: Archive) -> None:
-        self._ask("receive", archive.size, stdin=archive)
+        self._ask("receive", archive.size, stdin=[archive])
+
+    def offer(self, request: Json) -> int:
+        """Returns the port. See pod/share.py."""
+        return int(self._tell("offer", text=json.dumps(request)).split()[-1])
+
+    def fetch(self, request: Json) -> None:
+        self._tell("fetch", text=json.dumps(request))
 
     def remove(self, names: Sequence[str]) -> None:
         for batch in batches(names):
             self._tell("remove", text=shlex.join(batch))
 
     def seed(self, run: str, attempt: int, folder: str, archive: Archive) -> None:
-        self._ask(
-            "seed", run, attempt, archive.size, stdin=prefixed(encode(folder + "\n"), archive)
-        )
+        self._ask("seed", run, attempt, archive.size, stdin=[[encode(folder + "\n")], archive])
 
     def files(self) -> Exec:
         """A shell for `PodFiles`."""
-        return self._open(["sh"], ())
+        return self._open(["sh"], stdin=True)
 
     def start(self, run: str, attempt: int, stage: str, script: str) -> None:
         self._tell("start", run, attempt, stage, text=script)
@@ -120,10 +143,13 @@ class Runner:
     def follow(
         self, run: str, attempt: int, stage: str, offset: int, pause: float
     ) -> Generator[bytes | ProcessStatus, None, None]:
-        argv = ["sh", RUNNER, "follow", run, str(attempt), stage, str(offset), f"{pause:.2f}"]
+        words = ["follow", run, str(attempt), stage, str(offset), f"{pause:.2f}"]
         pending, process, log_size, usage = b"", None, 0, None
-        # The runner of the first release waits for a line before it begins.
-        with self._open(argv, [b"\n"], self._silence / 3) as command:
+        shell = self._kept.take()
+        with shell or self._open(["sh", RUNNER, *words], True, self._silence / 3) as command:
+            command.set_silence(self._silence / 3)
+            # The runner of the first release waits for a line before it begins.
+            command.write(self._kept.line(*words) if shell else b"\n")
             for channel, data in command.output():
                 if channel == STDOUT:
                     offset += len(data)
@@ -147,10 +173,10 @@ class Runner:
 
     def is_starting(self, port: int) -> bool:
         try:
-            self._ask("is_starting", port)
+            # The runner of the first release says no by failing, and yes with no word.
+            return self._ask("is_starting", port) != "no"
         except RunnerFailed:
             return False
-        return True
 
     def unused_for(self) -> float:
         """Seconds since someone had a shell in the pod."""
@@ -162,65 +188,67 @@ class Runner:
 
     def _tell(self, *words: object, text: str) -> str:
         data = encode(text)
-        return self._ask(*words, len(data), stdin=[data])
+        return self._ask(*words, len(data), stdin=[[data]])
 
-    def _ask(self, *words: object, stdin: Iterable[bytes] | None = None) -> str:
+    def _ask(self, *words: object, stdin: Input | None = None) -> str:
+        if shell := self._kept.take():
+            # It may have been cut while it was idle, which says nothing about the pod.
+            with contextlib.suppress(StreamBroken):
+                return self._exchange(shell, [[self._kept.line(*words)], *(stdin or ())])
         return self._answer(["sh", RUNNER, *map(str, words)], stdin)
 
-    def _answer(self, argv: Sequence[str], stdin: Iterable[bytes] | None) -> str:
-        answer, complaints = bytearray(), b""
-        with self._open(argv, stdin) as command:
-            for channel, data in command.output():
-                if channel != STDOUT:
-                    complaints = (complaints + data)[-1000:]
-                    continue
-                answer += data
-                if len(answer) > MAX_ANSWER_BYTES:
-                    raise ClusterError(
-                        f"The list of files in {self.pod} is over 64 MiB.", "Write fewer files."
-                    )
-                if ending := re.search(rb"\nrunner-exit (\d+)\n\Z", answer[-20:]):
-                    break
-            else:
-                words = complaints.decode(errors="replace").strip()
-                raise StreamBroken(f"The pod {self.pod} did not finish its answer. {words}".strip())
-        if int(ending[1]):
-            raise RunnerFailed(
-                self.pod, int(ending[1]), complaints.decode(errors="replace").strip()
-            )
-        return answer[: -len(ending[0])].decode(errors="surrogateescape")
+    def _look(self) -> str:
+        if earlier := self._kept.take():
+            earlier.close()
+        shell = self._open(["sh", "-c", opening_script(self._kept.key)], stdin=True)
+        return self._exchange(shell, ())
 
-    def _open(
-        self,
-        argv: Sequence[str],
-        stdin: Iterable[bytes] | None = None,
-        silence: float | None = None,
-    ) -> Exec:
-        command = Exec(
-            self._api, self.pod, argv, silence=silence or self._silence, stdin=stdin is not None
-        )
-        try:
-            for chunk in stdin or ():
-                command.write(chunk)
-        except BaseException:
-            command.close()
-            raise
-        return command
+    def _exchange(self, shell: Exec, stdin: Input) -> str:
+        """The shell is kept for the next verb, unless this one fails."""
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(shell.close)
+            send(shell, stdin)
+            answer = read_answer(shell)
+            on_failure.pop_all()
+        self._kept.keep(shell)
+        return answer
+
+    def _answer(self, argv: Sequence[str], stdin: Input | None) -> str:
+        with self._open(argv, stdin is not None) as command:
+            send(command, stdin or ())
+            return read_answer(command)
+
+    def _open(self, argv: Sequence[str], stdin: bool = False, silence: float = 0) -> Exec:
+        return Exec(self._api, self.pod, argv, silence=silence or self._silence, stdin=stdin)
 
 
-@cache
-def helper_archive() -> Archive:
-    helpers = (path for path in sorted(HELPERS.iterdir()) if path.suffix in (".py", ".sh"))
-    return Archive({path.name: path.read_bytes() for path in helpers})
+def send(command: Exec, stdin: Input) -> None:
+    for part in stdin:
+        for chunk in part:
+            command.write(chunk)
+
+
+def read_answer(command: Exec) -> str:
+    answer, complaints, pod = bytearray(), b"", command.pod
+    for channel, data in command.output():
+        if channel != STDOUT:
+            complaints = (complaints + data)[-1000:]
+            continue
+        answer += data
+        if len(answer) > MAX_ANSWER_BYTES:
+            raise ClusterError(f"The list of files in {pod} is over 64 MiB.", "Write fewer files.")
+        if ending := re.search(rb"\nrunner-exit (\d+)\n\Z", answer[-20:]):
+            break
+    else:
+        words = complaints.decode(errors="replace").strip()
+        raise StreamBroken(f"The pod {pod} did not finish its answer. {words}".strip())
+    if int(ending[1]):
+        raise RunnerFailed(pod, int(ending[1]), complaints.decode(errors="replace").strip())
+    return answer[: -len(ending[0])].decode(errors="surrogateescape")
 
 
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-def prefixed(first: bytes, rest: Iterable[bytes]) -> Iterator[bytes]:
-    yield first
-    yield from rest
 
 
 def parse_status(line: str) -> tuple[ProcessStatus, int]:

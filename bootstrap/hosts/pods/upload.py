@@ -1,7 +1,7 @@
-"""Brings a pod's code and data in line with a payload, sending only what differs."""
+"""Compares a pod's code and data with a payload, and takes a payload back out of a pod."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bootstrap.hosts.pods.runner import Inventory, Runner
@@ -11,19 +11,33 @@ from bootstrap.plan.names import WORK_DIR
 from bootstrap.plan.payload.files import File, Payload, digest_of
 
 
-def upload(runner: Runner, inventory: Inventory, payload: Payload) -> None:
+@dataclass(frozen=True)
+class Difference:
+    """What one pod needs."""
+
+    deleted: list[str]
+    changed: dict[str, File]
+    manifest: dict[str, tuple[str, int]]
+    """What its `upload.json` is to say afterwards."""
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.changed.values())
+
+    def archive(self) -> Archive:
+        return Archive({**self.changed, "upload.new": json.dumps(self.manifest).encode() + b"\n"})
+
+
+def difference(inventory: Inventory, payload: Payload) -> Difference:
     deleted = [name for name in inventory.uploaded if name not in payload.files]
     changed = {
         name: file for name, file in payload.files.items() if not is_there(name, file, inventory)
     }
-    if not deleted and not changed:
-        return
     manifest = {
         name: (file.digest, file.mtime) if name in changed else inventory.uploaded[name]
         for name, file in payload.files.items()
     }
-    runner.remove(deleted)
-    runner.receive(Archive({**changed, "upload.new": json.dumps(manifest).encode() + b"\n"}))
+    return Difference(deleted, changed, manifest)
 
 
 def is_there(name: str, file: File, inventory: Inventory) -> bool:

@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import tarfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from bootstrap.errors import BootstrapError
@@ -18,18 +18,21 @@ class Archive:
     """A tar stream whose size is known before it is made, as the pod must be told it first."""
 
     def __init__(self, members: Mapping[str, File | bytes]) -> None:
+        self.on_progress: Callable[[int], None] = lambda taken: None
         self._members = [(header(name, member), member) for name, member in members.items()]
         self._content = sum(len(head) + padded(size_of(member)) for head, member in self._members)
         # GNU tar reads whole records, and wants two empty blocks at the end.
         self.size = padded(self._content + 2 * tarfile.BLOCKSIZE, tarfile.RECORDSIZE)
 
     def __iter__(self) -> Iterator[bytes]:
-        pending = bytearray()
+        pending, taken = bytearray(), 0
         for piece in self._pieces():
             pending += piece
             while len(pending) >= CHUNK:
                 yield bytes(pending[:CHUNK])
                 del pending[:CHUNK]
+                taken += CHUNK
+                self.on_progress(taken)
         yield bytes(pending)
 
     def _pieces(self) -> Iterator[bytes]:
@@ -52,7 +55,7 @@ def header(name: str, member: File | bytes) -> bytes:
     info = tarfile.TarInfo(pod_name(name))
     info.size = size_of(member)
     if isinstance(member, File):
-        info.mtime, info.mode = member.mtime, 0o755 if member.is_executable else 0o644
+        info.mtime, info.mode = member.mtime, member.mode
     return info.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
 
 

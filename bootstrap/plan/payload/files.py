@@ -46,6 +46,10 @@ class File:
         size = status.st_size if content is None else len(content)
         return cls(path, size, max(0, int(status.st_mtime)), is_executable, digest, content)
 
+    @property
+    def mode(self) -> int:
+        return 0o755 if self.is_executable else 0o644
+
     def copy_to(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if self.content is None:

@@ -1,5 +1,6 @@
 """`lab down`: frees students' pods. Their namespaces, claims and histories stay."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -102,5 +103,6 @@ def unused_for(cluster: Sighting, pod: Pod) -> float:
     try:
         return runner.unused_for()
     except (RunnerFailed, StreamBroken):  # a pod that was made by hand has no runner yet
-        runner.install()
-        return runner.unused_for()
+        with contextlib.closing(runner):
+            runner.install()
+            return runner.unused_for()

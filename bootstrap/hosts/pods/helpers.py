@@ -1,0 +1,34 @@
+"""How the files of pod/ get into a pod: only if it has none, or those of another release."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from bootstrap.hosts.transfer.archives import Archive
+from bootstrap.plan.names import WORK_DIR
+
+HELPERS = Path(__file__).parents[2] / "pod"
+RUNNER = f"{WORK_DIR}/bin/runner.sh"
+
+
+@cache
+def helper_archive() -> tuple[Archive, str]:
+    """With their digest. That ends the runner, which comes last and which every release writes."""
+    paths = (path for path in sorted(HELPERS.iterdir()) if path.suffix in (".py", ".sh"))
+    files = {path.name: path.read_bytes() for path in paths}
+    digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:20]
+    runner = files.pop("runner.sh") + f"# {digest}\n".encode()
+    return Archive({**files, "runner.sh": runner}), digest
+
+
+def opening_script(key: str) -> str:
+    """Answers as `inspect` does, and then serves. An empty answer first asks for the archive."""
+    archive, digest = helper_archive()
+    return f"""\
+if ! grep -qs {digest} {RUNNER}; then
+  printf '\\nrunner-exit 0\\n'
+  mkdir -p {WORK_DIR}/bin &&
+  dd bs=10240 count={archive.size // 10240} iflag=fullblock 2>/dev/null |
+  tar -x -o -f - -C {WORK_DIR}/bin || {{ printf '\\nrunner-exit 1\\n'; exit; }}
+fi
+sh {RUNNER} inspect; exec sh {RUNNER} serve {key}"""

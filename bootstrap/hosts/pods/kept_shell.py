@@ -1,0 +1,42 @@
+"""Keeps a pod's shell open from the first look at it until its task is followed."""
+
+import secrets
+import threading
+import time
+
+from bootstrap.kube.exec import Exec
+
+MAX_IDLE_SECONDS = 45  # a load balancer may drop an idle connection after a minute
+
+
+class KeptShell:
+    """A place for one idle `runner.sh serve`. Whoever takes it has it alone."""
+
+    def __init__(self) -> None:
+        self.key = secrets.token_hex(8)
+        self._shell: Exec | None = None
+        self._lock, self._idle_since, self._is_closed = threading.Lock(), 0.0, False
+
+    def line(self, *words: object) -> bytes:
+        """What makes the shell run this verb. The words are ours, and need no quotes."""
+        return " ".join(map(str, (self.key, *words))).encode() + b"\n"
+
+    def take(self) -> Exec | None:
+        with self._lock:
+            shell, self._shell = self._shell, None
+        if shell and time.monotonic() - self._idle_since > MAX_IDLE_SECONDS:
+            shell.close()
+            return None
+        return shell
+
+    def keep(self, shell: Exec) -> None:
+        with self._lock:
+            if self._shell or self._is_closed:
+                shell.close()
+            else:
+                self._shell, self._idle_since = shell, time.monotonic()
+
+    def close(self) -> None:
+        self._is_closed = True
+        if shell := self.take():
+            shell.close()

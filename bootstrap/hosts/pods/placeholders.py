@@ -1,0 +1,60 @@
+"""Steers new pods away from a dead node, which Kubernetes takes most of a minute to give up.
+
+The scheduler spreads a role's pods over the nodes, so it chooses the node that has just lost its
+own, again and again. A pod that is stuck there is therefore not deleted, but taken from its
+ReplicaSet. That makes another one, while the stuck pod still counts against the dead node.
+Scaling the Deployment would do the same, but scaling it back could delete a pod with results.
+"""
+
+import contextlib
+import time
+
+from bootstrap.hosts.parallel import for_each
+from bootstrap.kube.api import Api
+from bootstrap.kube.errors import Refused
+from bootstrap.kube.pods import Pod
+from bootstrap.plan.names import store_name
+from bootstrap.plan.specs import Layout
+
+HOLD_SECONDS = 10  # they count against a quota too, so they must not stay if they do not help
+
+
+class Placeholders:
+    """Those of one wait for pods. Any that a crash leaves go with the next wait, or the run."""
+
+    def __init__(self, api: Api, name: str, layout: Layout) -> None:
+        self._api, self._name, self._layout = api, name, layout
+        self._pods: dict[str, Pod] = {}
+        self._began: float | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self._began is not None and time.monotonic() - self._began > HOLD_SECONDS
+
+    def __contains__(self, pod: Pod) -> bool:
+        return pod.uid in self._pods
+
+    def are_stuck_on(self, node: str, everyone: list[Pod]) -> bool:
+        """If so, that node is still dead, and a new pod there need not be waited for."""
+        held = [pod for pod in everyone if pod in self and pod.node == node]
+        return bool(held) and all(pod.is_unclaimed for pod in held)
+
+    def add(self, pod: Pod) -> bool:
+        """False if the pod should be deleted instead."""
+        spec = self._layout.get(pod.role)
+        held = sum(each.role == pod.role for each in self._pods.values())
+        if self.is_over or not spec or held > 2 * spec.replicas:
+            return False
+        with contextlib.suppress(Refused):
+            if stored := self._api.get("ConfigMap", store_name(self._name)):
+                owner = {"apiVersion": "v1", "kind": "ConfigMap", "controller": True}
+                owner |= {key: stored["metadata"][key] for key in ("name", "uid")}
+                self._api.patch("Pod", pod.name, {"metadata": {"ownerReferences": [owner]}})
+                self._pods[pod.uid] = pod
+                self._began = self._began or time.monotonic()
+        return pod in self
+
+    def delete(self) -> None:
+        names = [pod.name for pod in self._pods.values()]
+        for_each(lambda name: self._api.delete("Pod", name, gracePeriodSeconds=0), names)
+        self._pods.clear()
