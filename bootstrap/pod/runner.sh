@@ -24,10 +24,11 @@ probe_image() {
 
 # inspect: a line of facts on the image, a line for the last upload, and the files as they are now.
 inspect() {
+  end_fetch
   probe_image
   cat $root/image.facts
   cat $root/upload.json 2>/dev/null || echo '{}'
-  mkdir -p $root/code $root/data && cd $root && list_files code data
+  mkdir -p $root/code $root/data && cd $root && list_files code data upload.cut
 }
 
 # No path holds "//", so that ends a record whatever the name.
@@ -39,21 +40,32 @@ unpack() {
     { tar -x -o -f - -C "$1" || { cat >/dev/null && false; }; }
 }
 
-# Python would take an edit for the old file, if it has the same size and second.
-remove_bytecode() { find $root/code -name '*.pyc' -exec rm -f {} +; }
+# A copy whose caller has gone must not overwrite the files of a later run.
+end_fetch() {
+  read -r pid 2>/dev/null <$root/fetch.pid || return 0
+  ! grep -qs share.py "/proc/$pid/cmdline" || kill -KILL "$pid"
+  rm -f $root/fetch.pid $root/fetch.part
+}
+
+# While upload.cut is there, code/ and data/ may hold files that are in no manifest.
+begin_upload() {
+  end_fetch
+  find $root/code -name '*.pyc' -exec rm -f {} +
+  touch $root/upload.cut
+}
 
 # receive SIZE: unpack an upload. Its manifest comes last, so a cut one is never taken for whole.
 receive() {
-  remove_bytecode
+  begin_upload
   rm -f $root/upload.new
-  unpack $root "$1" && mv $root/upload.new $root/upload.json
+  unpack $root "$1" && mv $root/upload.new $root/upload.json && rm -f $root/upload.cut
 }
 
 # offer SIZE, fetch SIZE: the two ends of a copy from pod to pod.
 offer() { "$(cat $root/image.python)" $root/bin/share.py offer "$1"; }
 fetch() {
-  remove_bytecode
-  "$(cat $root/image.python)" $root/bin/share.py fetch "$1"
+  begin_upload
+  "$(cat $root/image.python)" $root/bin/share.py fetch "$1" && rm -f $root/upload.cut
 }
 
 # remove SIZE: delete the quoted names, and the folders that this empties.
@@ -271,8 +283,7 @@ follow() {
 
 # is_starting PORT: does the task run, and not yet listen there?
 is_starting() {
-  is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A " ||
-    printf no
+  is_alive && ! cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -qi ":$(printf %04X "$1") [0:]* 0A "
 }
 
 # Is there a process that a person has started? Ours belong to the container, a task or this script.

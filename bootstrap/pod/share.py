@@ -3,20 +3,22 @@
     share.py offer SIZE    in the pod that has them: print a port, and serve one caller there
     share.py fetch SIZE    in the pod that lacks them
 
-Each reads SIZE bytes of JSON. Only these two pods are told the token, and the caller chooses
-nothing: the files follow each other in the order of the list.
+Each reads SIZE bytes of compressed JSON. Only these two pods are told the token, and the caller
+chooses nothing: the files follow each other in the order of the list.
 """
 
 import hashlib
 import json
 import os
+import select
 import socket
 import sys
 import threading
 import time
+import zlib
 
 ROOT = b"/bootstrap/"
-PART = ROOT + ("fetch.part%d" % os.getpid()).encode()
+PART = ROOT + b"fetch.part"
 CONNECT_SECONDS, SILENCE_SECONDS, OFFER_SECONDS = 3, 20, 60
 
 
@@ -68,6 +70,8 @@ def offer(request):
 
 def fetch_file(source, file):
     digest, path = hashlib.sha256(), path_of(file)
+    if os.path.lexists(path):
+        os.remove(path)  # first, as the disk may have no room for both
     with open(PART, "wb") as part:
         for chunk in chunks(source.recv, file["size"]):
             digest.update(chunk)
@@ -81,12 +85,18 @@ def fetch_file(source, file):
     os.rename(PART, path)
 
 
-def fetch(request):
-    def show_life():
-        while True:
-            time.sleep(1)
+def show_life():
+    """The end of standard input means that the caller has gone."""
+    try:
+        while not select.select([0], [], [], 1)[0]:
             os.write(2, b"\n")
+    finally:
+        os._exit(1)
 
+
+def fetch(request):
+    with open(ROOT + b"fetch.pid", "w") as file:
+        file.write("%d\n" % os.getpid())
     heartbeat = threading.Thread(target=show_life)
     heartbeat.daemon = True
     heartbeat.start()
@@ -105,11 +115,14 @@ def main():
     verb, size = sys.argv[1:]
     try:
         text = b"".join(chunks(lambda count: os.read(0, count), int(size)))
-        {"offer": offer, "fetch": fetch}[verb](json.loads(text.decode()))
+        {"offer": offer, "fetch": fetch}[verb](json.loads(zlib.decompress(text).decode()))
     except EnvironmentError as error:
         if os.path.exists(PART):
             os.remove(PART)
-        sys.exit(str(error))
+        os.write(2, str(error).encode())
+        os._exit(1)
+    sys.stdout.flush()
+    os._exit(0)  # as Python 2 ends, it would break the heartbeat's thread
 
 
 if __name__ == "__main__":

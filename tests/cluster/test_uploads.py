@@ -1,10 +1,13 @@
 """Data crosses the user's link once, and a second `up` repeats nothing that is done."""
 
+import contextlib
 import hashlib
 import random
+import signal
 import subprocess
 from pathlib import Path
 
+from bootstrap.hosts.parallel import in_background
 from bootstrap.hosts.pods.placeholders import Placeholders
 from bootstrap.hosts.pods.runner import Runner
 from bootstrap.kube.api import Api
@@ -84,6 +87,47 @@ def test_a_terminal_shows_how_far_the_upload_is(warm):
     words = [word for word in job(3) if word != "--json"]
     with SlowLink(warm, upload_rate=2e6), on_terminal(warm, *words) as screen:
         screen.expect(r"━.* code and data  \d.\d MB of 3.0 MB")
+
+
+def test_an_edit_during_the_upload_reaches_no_pod(warm):
+    digest = new_data(7)
+    with SlowLink(warm, upload_rate=1e6) as link:
+        run = warm.start(*job(3))
+        eventually(lambda: link.uploaded > SIZE / 5)
+        Path("check.sh").write_text("echo edited")
+        record = run.finish().json
+    assert all(digest in log_of(record, f"worker-{index}") for index in range(3))
+
+
+def test_the_files_of_an_interrupted_upload_do_not_stay_for_the_next_run(warm):
+    new_data(8)
+    Path("data/a-stray").write_text("sent before the large file")
+    look = "ls /bootstrap/data"
+    with SlowLink(warm, upload_rate=1e5):
+        run = warm.start(*job(3))
+        eventually(lambda: any("a-stray" in warm.sh(task, look) for task in warm.pods()))
+        run.process.send_signal(signal.SIGINT)
+        run.finish(130)
+    Path("data/a-stray").unlink()
+    warm.run(*job(3))
+    assert not any("a-stray" in warm.sh(task, look) for task in warm.pods())
+
+
+def test_a_look_at_a_pod_ends_a_copy_that_an_earlier_command_began(warm):
+    new_data(8)
+    warm.run(*job(3), "--no-run")
+    api, pod = Api(str(warm.kubeconfig), None, None), Pod(warm.pod("worker-0"))
+    warm.sh("worker-0", "mkfifo /bootstrap/tmp/never")  # the source waits at it
+    file = {"name": "tmp/never", "size": 1}
+    request = {"host": pod.ip, "token": "token", "files": [file]}
+    request["port"] = Runner(api, pod.name).offer(request)
+    target = warm.pod_name("worker-1")
+    copy = in_background(lambda: Runner(api, target).fetch(request))
+    eventually(lambda: "fetch.part" in warm.sh("worker-1", "ls /bootstrap"))
+    with contextlib.closing(Runner(api, target)) as runner:
+        runner.install()
+    assert "timed out" not in copy.exception(60).words
+    assert "fetch.part" not in warm.sh("worker-1", "ls /bootstrap")
 
 
 def test_pods_that_cannot_reach_each_other_get_an_upload_each(warm):

@@ -101,18 +101,31 @@ class Distribution:
 
     def _copy(self, source: Source, target: Runner, needed: Difference) -> bool:
         files = [self._describe(name, file) for name, file in needed.changed.items()]
-        request = {"host": source.ip, "token": secrets.token_hex(16), "files": files}
+        request: Json = {"host": source.ip, "token": secrets.token_hex(16)}
+        offered = [{"name": file["name"], "size": file["size"]} for file in files]
         try:
-            port = source.runner.offer(request)
-            target.fetch(request | {"port": port, "manifest": needed.manifest})
-            return True
+            request["port"] = source.runner.offer(request | {"files": offered})
         except (RunnerFailed, StreamBroken) as error:
-            cause = error.words if isinstance(error, RunnerFailed) else error.message
+            self._note_failure(source, target, error)
+            return False
+        try:
+            target.fetch(request | {"files": files, "manifest": needed.manifest})
+        except RunnerFailed as error:
+            self._note_failure(source, target, error)
+            return False
+        except StreamBroken:  # the target may be gone, which is not the fault of the source
+            self._add_sources(source)
+            raise
+        return True
+
+    def _note_failure(
+        self, source: Source, target: Runner, error: RunnerFailed | StreamBroken
+    ) -> None:
+        cause = error.words if isinstance(error, RunnerFailed) else error.message
         with self._changed:
             self._failures += 1
         text = f"The pod {target.pod} could not copy the files from {source.runner.pod}"
         self._on_event(Notice(f"{text} ({cause or 'it failed'}). Trying another way."))
-        return False
 
     def _describe(self, name: str, file: File) -> Json:
         if name not in self._sha256:  # a large file's own digest does not cover its bytes
@@ -160,6 +173,8 @@ class UploadProgress:
     def abandon(self, pod: str) -> None:
         with self._lock:
             self._uploads.pop(pod, None)
+            if self._uploads:
+                self._show()
 
     def _show(self) -> None:
         done, total = map(sum, zip(*self._uploads.values(), strict=True))

@@ -12,10 +12,14 @@ RUNNER = f"{WORK_DIR}/bin/runner.sh"
 
 
 @cache
+def helper_paths() -> list[Path]:
+    return [path for path in sorted(HELPERS.iterdir()) if path.suffix in (".py", ".sh")]
+
+
+@cache
 def helper_archive() -> tuple[Archive, str]:
     """With their digest. That ends the runner, which comes last and which every release writes."""
-    paths = (path for path in sorted(HELPERS.iterdir()) if path.suffix in (".py", ".sh"))
-    files = {path.name: path.read_bytes() for path in paths}
+    files = {path.name: path.read_bytes() for path in helper_paths()}
     digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:20]
     runner = files.pop("runner.sh") + f"# {digest}\n".encode()
     return Archive({**files, "runner.sh": runner}), digest
@@ -24,8 +28,9 @@ def helper_archive() -> tuple[Archive, str]:
 def opening_script(key: str) -> str:
     """Answers as `inspect` does, and then serves. An empty answer first asks for the archive."""
     archive, digest = helper_archive()
+    names = " ".join(path.name for path in helper_paths())
     return f"""\
-if ! grep -qs {digest} {RUNNER}; then
+if ! (cd {WORK_DIR}/bin && ls {names} && grep {digest} runner.sh) >/dev/null 2>&1; then
   printf '\\nrunner-exit 0\\n'
   mkdir -p {WORK_DIR}/bin &&
   dd bs=10240 count={archive.size // 10240} iflag=fullblock 2>/dev/null |

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shlex
+import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -118,10 +119,10 @@ class Runner:
 
     def offer(self, request: Json) -> int:
         """Returns the port. See pod/share.py."""
-        return int(self._tell("offer", text=json.dumps(request)).split()[-1])
+        return int(self._send_json("offer", request).split()[-1])
 
     def fetch(self, request: Json) -> None:
-        self._tell("fetch", text=json.dumps(request))
+        self._send_json("fetch", request)
 
     def remove(self, names: Sequence[str]) -> None:
         for batch in batches(names):
@@ -173,10 +174,10 @@ class Runner:
 
     def is_starting(self, port: int) -> bool:
         try:
-            # The runner of the first release says no by failing, and yes with no word.
-            return self._ask("is_starting", port) != "no"
+            self._ask("is_starting", port)
         except RunnerFailed:
             return False
+        return True
 
     def unused_for(self) -> float:
         """Seconds since someone had a shell in the pod."""
@@ -189,6 +190,10 @@ class Runner:
     def _tell(self, *words: object, text: str) -> str:
         data = encode(text)
         return self._ask(*words, len(data), stdin=[[data]])
+
+    def _send_json(self, verb: str, request: Json) -> str:
+        data = zlib.compress(json.dumps(request).encode())
+        return self._ask(verb, len(data), stdin=[[data]])
 
     def _ask(self, *words: object, stdin: Input | None = None) -> str:
         if shell := self._kept.take():
@@ -204,12 +209,16 @@ class Runner:
         return self._exchange(shell, ())
 
     def _exchange(self, shell: Exec, stdin: Input) -> str:
-        """The shell is kept for the next verb, unless this one fails."""
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(shell.close)
+        """A shell that gives a whole answer is kept for the next verb."""
+        try:
             send(shell, stdin)
             answer = read_answer(shell)
-            on_failure.pop_all()
+        except RunnerFailed:
+            self._kept.keep(shell)
+            raise
+        except BaseException:
+            shell.close()
+            raise
         self._kept.keep(shell)
         return answer
 

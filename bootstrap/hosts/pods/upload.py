@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bootstrap.hosts.pods.runner import Inventory, Runner
-from bootstrap.hosts.transfer.archives import Archive
+from bootstrap.hosts.transfer.archives import Archive, padded
 from bootstrap.hosts.transfer.pod_files import PodFiles
 from bootstrap.plan.names import WORK_DIR
 from bootstrap.plan.payload.files import File, Payload, digest_of
+
+CUT_MARK = "upload.cut"
+"""An upload that did not end has left this, and maybe files that no manifest names."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class Difference:
 
     @property
     def size(self) -> int:
-        return sum(file.size for file in self.changed.values())
+        """About that of the archive, where each file has a header and whole blocks."""
+        return sum(512 + padded(file.size) for file in self.changed.values())
 
     def archive(self) -> Archive:
         return Archive({**self.changed, "upload.new": json.dumps(self.manifest).encode() + b"\n"})
@@ -30,6 +34,9 @@ class Difference:
 
 def difference(inventory: Inventory, payload: Payload) -> Difference:
     deleted = [name for name in inventory.uploaded if name not in payload.files]
+    if CUT_MARK in inventory.files:
+        strays = inventory.files.keys() - payload.files.keys() - {CUT_MARK}
+        deleted = [*sorted({*deleted, *strays}), CUT_MARK]
     changed = {
         name: file for name, file in payload.files.items() if not is_there(name, file, inventory)
     }

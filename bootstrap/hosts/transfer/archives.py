@@ -60,18 +60,20 @@ def header(name: str, member: File | bytes) -> bytes:
 
 
 def content_of(file: File) -> Iterator[bytes]:
-    if file.content is not None:
-        yield file.content
+    if file.held is not None:
+        yield file.held
         return
-    left = file.size
+    left, is_unchanged = file.size, False
     try:
         with file.path.open("rb") as source:
             while left and (chunk := source.read(min(left, CHUNK))):
                 left -= len(chunk)
                 yield chunk
+            status = os.fstat(source.fileno())
+            is_unchanged = (status.st_size, status.st_mtime_ns) == (file.size, file.mtime_ns)
     except FileNotFoundError:
         pass
-    if left:
+    if left or not is_unchanged:
         raise BootstrapError(f"{file.path} changed while it was uploaded.", "Run it again.")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from bootstrap.plan.payload.scripts import for_linux
 
 HASHED_UP_TO = 2**20  # a larger file is known by its path, size and time, which costs no reading
+HELD_UP_TO = 2**17  # code that people write by hand, and go on editing while the pods start
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class File:
     digest: str
     content: bytes | None = field(default=None, repr=False)
     """Sent in place of the file's own bytes, for a script that was saved on Windows."""
+    mtime_ns: int = 0
+    held: bytes | None = field(default=None, repr=False, compare=False)
+    """What is to be sent, if that is in memory. An edit then cannot reach the run."""
 
     @classmethod
     def scan(cls, path: Path, is_code: bool = False) -> "File":
@@ -43,8 +47,10 @@ class File:
             else:
                 identity = os.fsencode(f"{path.resolve()} {status.st_size} {status.st_mtime_ns}")
         digest = hashlib.sha256(bytes([is_executable]) + identity).hexdigest()[:20]
-        size = status.st_size if content is None else len(content)
-        return cls(path, size, max(0, int(status.st_mtime)), is_executable, digest, content)
+        held = identity if is_code and status.st_size <= HELD_UP_TO else content
+        size = status.st_size if held is None else len(held)
+        mtime = max(0, int(status.st_mtime))
+        return cls(path, size, mtime, is_executable, digest, content, status.st_mtime_ns, held)
 
     @property
     def mode(self) -> int:
@@ -52,10 +58,10 @@ class File:
 
     def copy_to(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        if self.content is None:
+        if self.held is None:
             shutil.copyfile(self.path, target)
         else:
-            target.write_bytes(self.content)
+            target.write_bytes(self.held)
         shutil.copymode(self.path, target)
 
 
