@@ -3,6 +3,7 @@
 import json
 import secrets
 import subprocess
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,13 @@ def kubectl(kubeconfig: Path, *words: str, stdin: str | None = None) -> str:
     if done.returncode:
         raise AssertionError(f"kubectl {' '.join(words)}: {done.stderr}")
     return done.stdout
+
+
+@cache
+def flattened(kubeconfig: Path) -> Json:
+    return dict(
+        json.loads(kubectl(kubeconfig, "config", "view", "--flatten", "--minify", "-o=json"))
+    )
 
 
 class Space:
@@ -55,8 +63,8 @@ class Space:
 
     def log_in(self, *token_options: str, server: str | None = None) -> None:
         """Write the user's kubeconfig, with a new token."""
-        view = self.admin("config", "view", "--flatten", "--minify", "-o=json")
-        cluster = {"server": server} if server else json.loads(view)["clusters"][0]["cluster"]
+        own = flattened(self.admin_kubeconfig)["clusters"][0]["cluster"]
+        cluster = {"server": server} if server else own
         context = {"cluster": "test", "user": "user", "namespace": self.namespace}
         config = {
             "current-context": "test",
@@ -69,8 +77,12 @@ class Space:
         draft.replace(self.kubeconfig)
 
     def credentials(self, *token_options: str) -> Json:
-        token = self.admin("create", "token", "user", "--duration=6h", *token_options)
-        return {"token": token.strip()}
+        if token_options:
+            token = self.admin("create", "token", "user", "--duration=6h", *token_options)
+            return {"token": token.strip()}
+        path = self._api.path("ServiceAccount", "user/token")
+        made = self._api.call("POST", path, {"spec": {"expirationSeconds": 6 * 3600}})
+        return {"token": made["status"]["token"]}
 
     def admin(self, *words: str, stdin: str | None = None) -> str:
         return kubectl(self.admin_kubeconfig, f"--namespace={self.namespace}", *words, stdin=stdin)
@@ -135,7 +147,7 @@ class CertifiedSpace(Space):
     """For an old cluster, which makes no tokens: its administrator acts as the user."""
 
     def credentials(self, *token_options: str) -> Json:
-        view = json.loads(self.admin("config", "view", "--flatten", "--minify", "-o=json"))
+        view = flattened(self.admin_kubeconfig)
         user = f"system:serviceaccount:{self.namespace}:user"
         return {**view["users"][0]["user"], "as": user}
 

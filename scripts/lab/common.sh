@@ -85,7 +85,7 @@ start_hub() {  # start_hub PORT: also relays the API server to that port on loop
   setsid unshare --net --mount --pid --fork --kill-child --mount-proc "$SELF" _hub \
     </dev/null &>"$RUN/log/hub" &
   echo $! >"$RUN/hub.pid"
-  setsid socat "TCP-LISTEN:$1,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=256" \
+  setsid socat -b 131072 "TCP-LISTEN:$1,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=256" \
     "UNIX-CONNECT:$RUN/api.sock" </dev/null &>/dev/null &
   echo $! >"$RUN/relay.pid"
   await 120 kubectl get --raw /readyz
@@ -108,7 +108,7 @@ prepare_hub() {  # in the hub: the network, etcd and the relay's other half
   ip link set lan up
   sysctl -qw net.ipv4.ip_forward=1
   etcd --data-dir "$RUN/etcd/data" &>"$RUN/log/etcd" &
-  socat "UNIX-LISTEN:$RUN/api.sock,fork,backlog=256" TCP:$HUB:6443,nodelay 2>/dev/null &
+  socat -b 131072 "UNIX-LISTEN:$RUN/api.sock,fork,backlog=256" TCP:$HUB:6443,nodelay 2>/dev/null &
 }
 
 start_dns() {
