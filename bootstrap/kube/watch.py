@@ -2,7 +2,7 @@
 
 import threading
 
-from bootstrap.kube.api import Api
+from bootstrap.kube.api import BRIEF_RETRY_TIMEOUT, Api
 from bootstrap.kube.errors import Unreachable
 from bootstrap.plan.names import Json
 
@@ -15,7 +15,8 @@ class PodWatch:
         self._closed = threading.Event()
         self._failure: Exception | None = None
         self.changed = threading.Event()
-        version = self._list()
+        # This may be a command's first call, and a stopped cluster should be reported soon.
+        version = self._list(api.with_retry_timeout(BRIEF_RETRY_TIMEOUT))
         threading.Thread(target=self._follow, args=(version,), daemon=True).start()
 
     def pods(self) -> dict[str, Json]:
@@ -27,8 +28,8 @@ class PodWatch:
     def close(self) -> None:
         self._closed.set()
 
-    def _list(self) -> str:
-        listing = self._api.call("GET", self._api.path("Pod"), labelSelector=self._selector)
+    def _list(self, api: Api) -> str:
+        listing = api.call("GET", api.path("Pod"), labelSelector=self._selector)
         self._pods: dict[str, Json] = {pod["metadata"]["uid"]: pod for pod in listing["items"]}
         self.changed.set()
         return str(listing["metadata"]["resourceVersion"])
@@ -36,7 +37,7 @@ class PodWatch:
     def _follow(self, version: str | None) -> None:
         while not self._closed.is_set():
             try:
-                version = self._watch(version or self._list())
+                version = self._watch(version or self._list(self._api))
             except Unreachable:
                 version = None  # whoever else needs the server reports that it is away
             except Exception as failure:  # `pods` raises it to the caller

@@ -63,7 +63,7 @@ def test_workers_that_update_at_once_do_not_throw_a_weight_out():
 
 
 def test_a_run_whose_command_was_killed_is_reported_as_stopped():
-    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
+    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags", "--ps", 0)
     up.expect("Training")
     assert run("status", "--local", "--json").json["state"] == "running"
     up.kill()
@@ -73,7 +73,7 @@ def test_a_run_whose_command_was_killed_is_reported_as_stopped():
 
 
 def test_a_terminated_run_is_recorded_as_stopped():
-    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags")
+    up = start("up", "--local", "--command", "sleep 600", "--no-host-flags", "--ps", 0)
     up.expect("Training")
     up.process.terminate()
     up.finish(130)

@@ -2,6 +2,7 @@ import json
 import re
 import socket
 import sys
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from bootstrap.cli.main import COMMANDS, cli
 from bootstrap.plan.settings import OPTIONS, flag_of
 from harness.command import Command
 from support import ROOT, run, write
+from support.servers import Witness
 
 
 def test_every_command_has_help_with_an_example():
@@ -60,21 +62,31 @@ def test_an_error_is_one_json_document(words, code, message):
     assert not Path("runs").exists()
 
 
+def kubeconfig_for(server):
+    config = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": server}}],
+    }
+    return write("config", json.dumps(config))
+
+
 @pytest.mark.parametrize("is_mute", [False, True])
 def test_a_dead_or_mute_api_server_does_not_hang(is_mute):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if is_mute:
             server.listen()
-        config = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [
-                {"name": "c", "cluster": {"server": f"https://127.0.0.1:{server.getsockname()[1]}"}}
-            ],
-        }
-        kubeconfig = write("config", json.dumps(config))
+        kubeconfig = kubeconfig_for(f"https://127.0.0.1:{server.getsockname()[1]}")
         assert "does not answer" in run("up", "--kubeconfig", kubeconfig, code=3).text
+
+
+def test_a_server_that_has_never_worked_is_tried_only_a_few_times():
+    with Witness() as server:
+        server.answer = lambda _: (503, '{"message": "starting"}', {})
+        assert "starting" in run("up", "--kubeconfig", kubeconfig_for(server.url), code=3).text
+    tries = Counter(path for path, _ in server.seen)
+    assert 1 <= max(tries.values()) < 20  # 7 for each caller; a later outage gets over 30
 
 
 def test_a_broken_kubeconfig_does_not_show_its_token():

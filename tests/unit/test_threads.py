@@ -21,7 +21,9 @@ def fail(*_):
 
 def test_an_exception_in_the_watch_reaches_its_reader():
     listing = {"items": [], "metadata": {"resourceVersion": "1"}}
-    watch = PodWatch(SimpleNamespace(call=lambda *_, **__: listing, path=str, watch=fail), "")
+    api = SimpleNamespace(call=lambda *_, **__: listing, path=str, watch=fail)
+    api.with_retry_timeout = lambda _: api
+    watch = PodWatch(api, "")
     with pytest.raises(ZeroDivisionError):
         eventually(watch.pods)
 
