@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from harness import lab
 from harness.command import Command
-from harness.faults import NODE_FAULTS, POD_FAULTS
+from harness.faults import NODE_FAULTS, POD_FAULTS, signal_trainer
 from harness.space import Space
 
 FAULTS = POD_FAULTS | NODE_FAULTS
@@ -41,11 +41,22 @@ def inject(space: Space, run: Command, kind: str, task: str, since: float) -> tu
         started = run.expect("Starting the tasks", noticed).at
         training = run.expect(STEP, started).at
         run.expect(r"\[worker-0\].*" + STEP, started)
+        if kind in NODE_FAULTS:  # or the run could end while we wait for the node to come back
+            signal_trainer(space, "ps-0", "STOP")
+    if kind in NODE_FAULTS:
+        signal_trainer(space, "ps-0", "CONT")
     saved = run.expect(STEP, since).at
     for line in run.find("Resumed from", started):
         earlier = run.find(rf"Saved the checkpoint of step {line.text.split()[-1]}$")
         saved = max([saved, *(each.at for each in earlier if each.at < started)])
     return Outcome(kind, noticed - struck, training - struck, max(0, struck - saved)), started
+
+
+def targets(kind: str, is_sync: bool) -> Sequence[str]:
+    """An async run needs no second worker, and could finish before its silence is noticed."""
+    if kind in NODE_FAULTS and not is_sync:
+        return [task for task in TASKS if task != "worker-1"]
+    return TASKS
 
 
 def disturbed_run(kinds: Sequence[str], is_sync: bool, steps: int, seed: int) -> list[Outcome]:
@@ -60,7 +71,7 @@ def disturbed_run(kinds: Sequence[str], is_sync: bool, steps: int, seed: int) ->
         moments = sorted(dice.sample(range(1, steps * 2 // 3), len(kinds)))
         for kind, step in zip(kinds, moments, strict=True):
             await_step(run, step, since)
-            outcome, since = inject(space, run, kind, dice.choice(TASKS), since)
+            outcome, since = inject(space, run, kind, dice.choice(targets(kind, is_sync)), since)
             outcomes.append(outcome)
         record = run.finish(patience=900).json
         metrics, left = record["metrics"], space.leftovers()

@@ -12,11 +12,11 @@ from harness.space import Space, manifest
 Fault = Callable[[Space, str], contextlib.AbstractContextManager[float]]
 """It gives the time just before it struck."""
 
-KILL_TRAINER = """
+SIGNAL_TRAINER = """
 for pid in $(grep -ls TASK_OF_BOOTSTRAP=yes /proc/[0-9]*/environ | cut -d/ -f3); do
   [ "$pid" = "$(cat /bootstrap/preloader.pid 2>/dev/null)" ] || last=$pid
 done
-kill -9 $last"""
+kill -"$0" $last"""
 
 
 def strike(space: Space, *words: str, stdin: str | None = None) -> float:
@@ -38,9 +38,13 @@ def evict_pod(space: Space, task: str) -> Iterator[float]:
     yield strike(space, "create", "--raw", path, "-f", "-", stdin=eviction)
 
 
+def signal_trainer(space: Space, task: str, signal: str) -> float:
+    return strike(space, "exec", space.pod_name(task), "--", "sh", "-c", SIGNAL_TRAINER, signal)
+
+
 @contextlib.contextmanager
 def kill_trainer(space: Space, task: str) -> Iterator[float]:
-    yield strike(space, "exec", space.pod_name(task), "--", "sh", "-c", KILL_TRAINER)
+    yield signal_trainer(space, task, "KILL")
 
 
 @contextlib.contextmanager
